@@ -1,0 +1,121 @@
+"""Atomic outputs, the cache, and the versioned manifest that each stored format carries."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sobert.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+
+def cache_directory(*parts: str) -> Path:
+    """A folder under `$SOBERT_CACHE`, which defaults to `sobert` in the Hugging Face cache."""
+    root = os.environ.get("SOBERT_CACHE")
+    if not root:
+        from huggingface_hub.constants import HF_HOME
+
+        root = os.path.join(HF_HOME, "sobert")
+    path = Path(root, *parts).expanduser()
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def file_identity(path: StrPath) -> tuple[str, int, int, int]:
+    """A value that changes whenever the file does. The change time catches a copy that keeps the old mtime."""
+    resolved = Path(path).resolve()
+    status = resolved.stat()
+    return str(resolved), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def digest(*values: Any) -> str:
+    """A short, stable name for JSON-like values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def _partial_name(name: str) -> str:
+    return f".partial-{uuid.uuid4().hex[:8]}-{name}"
+
+
+@contextmanager
+def atomic_file(out: StrPath) -> Iterator[Path]:
+    """Yield a path, with the same suffixes as `out`, that becomes `out` if the block succeeds."""
+    target = Path(out).resolve()
+    if target.is_dir():
+        raise InputError(f"{out} is a folder; give the name of a file to write.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(_partial_name(target.name))
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_output_directory(out: StrPath, marker: str | None = None) -> None:
+    """Refuse `out` unless it is absent, empty, or an earlier output: one that holds the file `marker`."""
+    target = Path(out)
+    if not target.exists():
+        return
+    if not target.is_dir():
+        raise InputError(f"{out} is a file; give a new or empty folder to write to.")
+    if not (marker and (target / marker).is_file()) and any(target.iterdir()):
+        raise InputError(f"{out} already holds other files; give a new or empty folder, or remove this one.")
+
+
+@contextmanager
+def atomic_directory(out: StrPath, marker: str | None = None) -> Iterator[Path]:
+    """Yield a folder that becomes `out` if the block succeeds.
+
+    An earlier output, recognised by the file `marker`, is replaced whole. Any other non-empty `out` is refused.
+    """
+    check_output_directory(out, marker)
+    target = Path(out).resolve()
+    if Path.cwd().is_relative_to(target):
+        raise InputError(f"{out} is the working folder or holds it; give a folder inside it to write to.")
+    partial = target.with_name(_partial_name(target.name))
+    earlier = partial.with_name(partial.name + "-earlier")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        check_output_directory(out, marker)
+        if target.exists():
+            target.rename(earlier)
+        partial.rename(target)
+        shutil.rmtree(earlier, ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_manifest(path: StrPath, kind: str, version: int, **fields: Any) -> None:
+    manifest = {"format": f"sobert-{kind}", "version": version, **fields}
+    with atomic_file(path) as partial:
+        partial.write_text(json.dumps(manifest, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_manifest(path: StrPath, kind: str, version: int) -> dict[str, Any]:
+    """The manifest's fields. `version` is the newest that the caller can read."""
+    try:
+        manifest = json.loads(Path(path).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path} does not exist; give the folder of a sobert {kind}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}); restore it or make the {kind} again.") from None
+    return check_manifest(manifest, kind, version, place=str(path))
+
+
+def check_manifest(manifest: Any, kind: str, version: int, *, place: str) -> dict[str, Any]:
+    ours = isinstance(manifest, dict) and manifest.get("format") == f"sobert-{kind}"
+    if not ours or not isinstance(manifest.get("version"), int):
+        raise InputError(f"{place} does not describe a sobert {kind}; give the folder of one.")
+    if manifest["version"] > version:
+        raise InputError(
+            f"{place} has {kind} format {manifest['version']} and this sobert reads up to {version}; upgrade sobert."
+        )
+    return dict(manifest)

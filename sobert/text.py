@@ -1,0 +1,200 @@
+"""A post as HTML, Markdown or plain text → the model's text. The one path for corpus, tasks and inference.
+
+The result has one line a block and single spaces in prose. Code sits inside `<code>…</code>` with its own
+whitespace, and a code block ends in a newline. No other markup is left, so a model cannot tell the formats apart.
+"""
+
+import html
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import cmarkgfm
+from cmarkgfm.cmark import Options
+from selectolax.lexbor import LexborHTMLParser
+
+from sobert.errors import InputError
+
+FORMATS = ("html", "markdown", "comment", "plain")
+Post = str | Mapping[str, Any]
+
+RS, CODE_START, CODE_END, URL, EMAIL = MARKERS = ("<RS>", "<code>", "</code>", "[URL]", "[EMAIL]")
+PAD, CLS, SEP, MASK = CONTROL_TOKENS = ("[PAD]", "[CLS]", "[SEP]", "[MASK]")
+
+# A marker that the author typed gets this invisible character after its bracket, so that it stays ordinary text.
+WORD_JOINER = "\u2060"
+_TYPED_MARKER = re.compile("|".join(map(re.escape, MARKERS + CONTROL_TOKENS)))
+
+# Unicode reserves these non-characters for a program's own use. They are removed from the input.
+_BREAK, _CODE_EDGE, _LESS_THAN, _LINE_START = "\ufdd0\ufdd1\ufdd2\ufdd3"
+_UNWANTED = re.compile("[\x00\ud800-\udfff\ufdd0-\ufdd3\ufeff]")
+
+_BLOCK_TAGS = "p|pre|div|blockquote|ul|ol|li|dl|dt|dd|h[1-6]|hr|table|tr|section|article|html|body"
+_OPENS_WITH_BLOCK = re.compile(rf"\s*(?:<!--.*?-->\s*)*+<(?:{_BLOCK_TAGS})(?:\s[^<>]*)?/?>", re.I | re.S)
+_BLOCK_EDGE = re.compile(rf"(?=</?(?:{_BLOCK_TAGS}|br|td|th)[\s/>])", re.I)
+
+# The HTML that Stack Exchange honours inside Markdown. Any other tag is the author's text.
+_PAIRED_TAGS = "a|b|blockquote|code|del|dd|dl|dt|em|h[1-3]|i|kbd|li|ol|p|pre|s|strike|strong|sub|sup|ul"
+_MARKDOWN_ANGLE = re.compile(
+    rf"<(?:(?P<tag>/?(?:{_PAIRED_TAGS}))(?=[\s>])|(?P<markup>(?:br|hr|img)[\s/>]|!--|(?:https?|ftp)://))?", re.I
+)
+_CLOSING_TAG = re.compile(r"<(/\w+)>")
+_MAY_BE_MARKUP = re.compile(r"[`*_\\&]|\]\(|\[(?:meta-)?tag:|<(?:https?|ftp)://")
+_TAG_LINK = re.compile(r"\[(?:meta-)?tag:([^\s\]]{1,35})\]")
+# Posts written before Stack Exchange adopted CommonMark leave out the space: `##Heading`.
+_TIGHT_HEADING = re.compile(r"(?<=<p>)#{1,6}(?=[^\s#\d])(?!include|define|import|pragma|if|!)([^\n]*?)#*(?:\n|</p>)")
+
+_URL = re.compile(r"(?:(?:https?|ftps?)://|(?<![\w.])www\.(?=[\w-]+\.\w))[^\s<>\"`]+", re.I)
+_ADDRESS_START = re.compile(r"(?<![\w.+%-])[\w.+%-]{1,64}\Z")
+# Only real top-level domains count, or `x@self.weight` would be an address. `git@host.com:path` is not one either.
+_ADDRESS_END = re.compile(
+    r"@(?:[a-z0-9-]{1,63}\.){1,8}(?:[a-z]{2}|com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|pro|tech|email|online)"
+    r"(?![\w(-]|\.\w|:[\w/~])",
+    re.I,
+)
+_CODE = re.compile(f"{CODE_START}(.*?){CODE_END}", re.S)
+
+
+def detect_format(post: str) -> str:
+    """`html` for text that opens with a block tag, else `markdown`."""
+    return "html" if _OPENS_WITH_BLOCK.match(post) else "markdown"
+
+
+def check_format(format: str) -> str:
+    if (name := str(format).strip().lower()) not in FORMATS:
+        raise InputError(f"{format!r} is not a text format; use one of {', '.join(FORMATS)}.")
+    return name
+
+
+def to_text(post: str, format: str | None = None) -> str:
+    """The model's text for one post, comment or title. `comment` is the inline Markdown of comments."""
+    post = _UNWANTED.sub("", post)
+    if "\r" in post:
+        post = post.replace("\r\n", "\n").replace("\r", "\n")
+    format = check_format(format) if format else detect_format(post)
+    if format == "plain":
+        return _abstract(post.strip())
+    if format == "comment":
+        return _comment_text(post)
+    return _html_text(post if format == "html" else _render_markdown(post))
+
+
+def post_text(post: Post, format: str | None = None) -> str:
+    """The model's text for a string, or for a row with `text`, or `title` and `body`. A row's `format` wins."""
+    title, body, format = post_parts(post, format)
+    return "\n".join(filter(None, (to_text(title, "plain"), to_text(body, format))))
+
+
+def post_parts(post: Post, format: str | None = None) -> tuple[str, str, str | None]:
+    """A post's title, its body and the body's format, as given."""
+    if isinstance(post, str):
+        return "", post, format
+    place = getattr(post, "place", "A post")
+    if not isinstance(post, Mapping) or not {"text", "title", "body", "bodymarkdown"} & post.keys():
+        found = ", ".join(map(str, post)) if isinstance(post, Mapping) else type(post).__name__
+        raise InputError(f"{place} has no `text`, nor `title` and `body` (found: {found}); name its columns so.")
+    if post.get("bodymarkdown"):
+        format = "markdown"
+    title, body = post.get("title") or "", post.get("text") or post.get("body") or post.get("bodymarkdown") or ""
+    if not isinstance(title, str) or not isinstance(body, str):
+        raise InputError(f"{place} has a title or text that is not a string; write it as one.")
+    return title, body, post.get("format") or format
+
+
+def code_blocks(text: str) -> list[str]:
+    """The code, inline or in blocks, of a text that `to_text` made."""
+    return _CODE.findall(text)
+
+
+def _comment_text(comment: str) -> str:
+    comment = " ".join(comment.split("\n"))
+    if not _MAY_BE_MARKUP.search(comment):
+        return _abstract(" ".join(comment.split()))
+    # Behind a first word nothing can start a block, and with `<` hidden nothing is a tag.
+    hidden = re.sub(r"<(?!(?:https?|ftp)://)", _LESS_THAN, comment)
+    rendered = cmarkgfm.markdown_to_html(f"{_LINE_START} {hidden}")
+    return _html_text(_finish_markdown(rendered.replace(_LINE_START, "")))
+
+
+def _render_markdown(markdown: str) -> str:
+    closed = set(_CLOSING_TAG.findall(markdown.lower()))
+
+    def hide_unless_markup(angle: re.Match[str]) -> str:
+        tag = angle["tag"]
+        is_markup = angle["markup"] or (tag and "/" + tag.lower().lstrip("/") in closed)
+        return angle[0] if is_markup else _LESS_THAN + angle[0][1:]
+
+    rendered = cmarkgfm.markdown_to_html_with_extensions(
+        _MARKDOWN_ANGLE.sub(hide_unless_markup, markdown), options=Options.CMARK_OPT_UNSAFE, extensions=["table"]
+    )
+    return _finish_markdown(_TIGHT_HEADING.sub(r"\1</p><p>", rendered))
+
+
+def _finish_markdown(rendered: str) -> str:
+    if "tag:" in rendered:
+        pieces = re.split("(</?code[^>]*>)", rendered)
+        pieces[::4] = [_TAG_LINK.sub(r"\1", prose) for prose in pieces[::4]]
+        rendered = "".join(pieces)
+    return rendered.replace(_LESS_THAN, html.escape("<"))
+
+
+def _html_text(markup: str) -> str:
+    tree = LexborHTMLParser(_BLOCK_EDGE.sub(_BREAK, markup))
+    tree.strip_tags(["script", "style"])
+    body = tree.body
+    if body is None:
+        return ""
+    code = []
+    nested: set[int] = set()
+    for node in body.css("pre, code"):
+        if node.mem_id in nested:
+            continue
+        nested.update(inner.mem_id for inner in node.css("pre, code"))
+        content = node.text()
+        if node.tag == "pre":
+            # The last break is the one put before `</pre>`; any others stand for `<br>` inside the block.
+            content = content.replace(_BREAK, "\n").rstrip().lstrip("\n") + "\n"
+            code.append((node, content, _BREAK))
+        else:
+            code.append((node, content.replace(_BREAK, "\n"), ""))
+    for node, content, after in code:
+        node.replace_with((_CODE_EDGE if content.strip() else " ") + after)
+    lines = (" ".join(line.split()) for line in body.text().split(_BREAK))
+    prose = _abstract("\n".join(filter(None, lines))).split(_CODE_EDGE)
+    marked = [f"{CODE_START}{_abstract(content)}{CODE_END}" for _, content, _ in code if content.strip()]
+    return "".join(piece for pair in zip(prose, [*marked, ""], strict=True) for piece in pair)
+
+
+def _abstract(text: str) -> str:
+    """Disarm the markers that the author typed, then put ours in place of URLs and e-mail addresses."""
+    text = _TYPED_MARKER.sub(lambda typed: typed[0][0] + WORD_JOINER + typed[0][1:], text)
+    if "://" in text or "ww." in text:
+        text = _URL.sub(_replace_url, text)
+    return _replace_addresses(text) if "@" in text else text
+
+
+def _replace_url(match: re.Match[str]) -> str:
+    """The marker, then the punctuation and unopened brackets that followed the URL rather than belonged to it."""
+    found = match[0]
+    url = re.split(f"{_CODE_EDGE}|'(?![a-z]+[\\w/%(-])", found, maxsplit=1)[0]
+    depth = 0
+    for bracket in re.finditer(r"[()\[\]{}]", url):
+        depth += 1 if bracket[0] in "([{" else -1
+        if depth < 0:
+            url = url[: bracket.start()]
+            break
+    url = url.rstrip(".,;:!?")
+    if url.endswith("://"):
+        url = ""
+    rest = found[len(url) :]
+    return URL + rest if url else rest
+
+
+def _replace_addresses(text: str) -> str:
+    # Searching from the `@` keeps this linear and skips the many `@name` replies at once.
+    pieces, done = [], 0
+    for end in _ADDRESS_END.finditer(text):
+        if start := _ADDRESS_START.search(text, max(done, end.start() - 64), end.start()):
+            pieces += [text[done : start.start()], EMAIL]
+            done = end.end()
+    return "".join(pieces) + text[done:]
