@@ -14,14 +14,19 @@ TIMEOUT_SECONDS = 60
 ATTEMPTS = 3  # in a row without getting further
 
 
-def download(url: str, target: Path) -> Path:
-    """Fetch `url` to `target`, unless that exists. A broken transfer goes on from where it stopped."""
+def download(url: str, target: Path, *, refresh: bool = False) -> Path:
+    """Fetch `url` to `target`, unless that exists. A broken transfer goes on from where it stopped.
+
+    With `refresh`, an existing file is fetched again if the server can be reached and says that it has changed.
+    """
     if not url.lower().startswith(("http://", "https://")):
         raise InputError(f"{url}: only http and https URLs can be downloaded; give a local file as a path")
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(target.name + ".part")
-    version = target.with_name(target.name + ".part-version")
+    version = target.with_name(target.name + ".version")
     with FileLock(target.with_name(target.name + ".lock")):
+        if refresh and target.exists() and version.exists() and _has_changed(url, version.read_text()):
+            target.unlink()
         failures = furthest = 0
         while not target.exists():
             try:
@@ -39,28 +44,25 @@ def download(url: str, target: Path) -> Path:
                     ) from None
             else:
                 partial.replace(target)
-                version.unlink()
     return target
 
 
-def remote_version(url: str) -> str | None:
-    """What the server says identifies the file's content, or None if it does not say or cannot be reached."""
+def _has_changed(url: str, version: str) -> bool:
     try:
-        with _open(url, {}) as response:  # a GET that is left unread: signed URLs refuse HEAD
-            return _version(response) or None
+        with _open(url, {}, "HEAD") as response:
+            return _version(response) not in ("", version)
     except (OSError, http.client.HTTPException):
-        return None
+        return False
 
 
-def _open(url: str, headers: dict[str, str]) -> http.client.HTTPResponse:
-    request = urllib.request.Request(url, headers={"User-Agent": "sobert", **headers})
+def _open(url: str, headers: dict[str, str], method: str = "GET") -> http.client.HTTPResponse:
+    request = urllib.request.Request(url, headers={"User-Agent": "sobert", **headers}, method=method)
     response: http.client.HTTPResponse = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
     return response
 
 
 def _version(response: http.client.HTTPResponse) -> str:
-    # The date comes before the ETag since the mirrors behind one address agree on it more often.
-    stamp = response.headers.get("Last-Modified") or response.headers.get("ETag") or ""
+    stamp = f"{response.headers.get('Last-Modified', '')} {response.headers.get('ETag', '')}"
     size = response.headers.get("Content-Range", "").rpartition("/")[2] or response.headers.get("Content-Length", "")
     return f"{stamp} {size}".strip()
 
