@@ -1,15 +1,21 @@
 """Dumps and corpora as `datasets` objects. Only this module imports that library."""
 
+import hashlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import datasets
 import pyarrow as pa
+import pyarrow.parquet as pq
 from datasets.builder import Key
 from datasets.exceptions import DatasetGenerationError
 
-from sobert.dump.corpus import SCHEMA, Corpus, Sources, write_corpus
+from sobert.dump.cache import scratch_directory
+from sobert.dump.corpus import Sources, write_corpus
 from sobert.dump.filters import Filters, Names, When, split_names
+from sobert.dump.mining.output import check_suffix, write_rows
+from sobert.dump.mining.tasks import write_mined
 from sobert.dump.parquet import read_shards
 from sobert.dump.schema import SCHEMAS, table_named
 from sobert.dump.sources import Source
@@ -44,7 +50,22 @@ def load_dump(
 
 def build_corpus(source: Sources, *, out: StrPath | None = None, **options: Any) -> datasets.Dataset:
     """Every sample of the corpus, train first, with its `split`. The options are those of `write_corpus`."""
-    return _CorpusBuilder(write_corpus(source, out, **options)).dataset()
+    files = write_corpus(source, out, **options).files()
+    return _ParquetBuilder("corpus", files, digest([file_identity(file) for file in files])).dataset()
+
+
+def mine(task: str, source: StrPath, *, out: StrPath | None = None, **options: Any) -> datasets.Dataset:
+    """A task's rows from a dump, also written to `out` if given. The options are those of `write_mined`."""
+    if out is not None:
+        check_suffix(out)
+    with scratch_directory() as scratch:
+        file = scratch / "rows.parquet"
+        write_mined(task, source, file, **options)
+        if out is not None:
+            write_rows(out, pq.read_schema(file), (row for batch in read_shards([file]) for row in batch.to_pylist()))
+        with file.open("rb") as opened:
+            content = hashlib.file_digest(opened, "sha256").hexdigest()
+        return _ParquetBuilder(task, [file], digest(content)).dataset()
 
 
 class _Builder(datasets.ArrowBasedBuilder):
@@ -107,10 +128,10 @@ class DumpBuilder(_Builder):
         return self._filters.apply(self._source, self._table, stream_table(self._source, self._table))
 
 
-class _CorpusBuilder(_Builder):
-    def __init__(self, corpus: Corpus) -> None:
-        self._files = corpus.files()
-        super().__init__("corpus", SCHEMA, digest([file_identity(file) for file in self._files]))
+class _ParquetBuilder(_Builder):
+    def __init__(self, name: str, files: list[Path], key: str) -> None:
+        self._files = files
+        super().__init__(name, pq.read_schema(files[0]), key)
 
     def batches(self) -> Iterator[pa.Table]:
         return read_shards(self._files)

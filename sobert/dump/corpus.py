@@ -1,6 +1,5 @@
 """The pretraining corpus: each well-received answer, followed by its comments."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from tqdm.auto import tqdm
 
 import sobert.text
-from sobert.dump.cache import cache_entry, making
+from sobert.dump.cache import cache_entry, making, scratch_directory
 from sobert.dump.corpus_sql import DROP_REASONS, sample_batches, select_answers
 from sobert.dump.database import open_database
 from sobert.dump.exclusions import Ids, post_ids
@@ -163,10 +162,8 @@ def _open_sources(source: Sources) -> list[Source]:
 def _write(dumps: list[Source], recipe: _Recipe, folder: Path) -> None:
     lengths = LengthHistogram(recipe.tokenizer)
     # The share to hold out depends on every site, so all are counted first. The ids they keep wait on disk.
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        sites = [
-            _Site(dump, cached_tables(dump, _TABLES), Path(scratch, f"{at}.parquet")) for at, dump in enumerate(dumps)
-        ]
+    with scratch_directory() as scratch:
+        sites = [_Site(dump, cached_tables(dump, _TABLES), scratch / f"{at}.parquet") for at, dump in enumerate(dumps)]
         counts = {site.dump.site: site.select(recipe) for site in sites}
         report = _add_up(counts)
         if not report["samples"]:

@@ -1,6 +1,5 @@
 """DuckDB over the cached Parquet, for joins that need not fit in memory."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from sobert.dump.cache import scratch_directory
 from sobert.dump.parallel import thread_count
 from sobert.dump.schema import ANSWER, QUESTION
 from sobert.errors import InputError, first_line
-from sobert.storage import cache_directory
 
 MAX_THREADS = 4
 MEGABYTES_A_THREAD = 160  # beyond this DuckDB spills to the cache folder
@@ -46,6 +45,9 @@ class Database:
     def number(self, query: str, **parameters: Any) -> Any:
         return self.run(query, **parameters).fetchall()[0][0]
 
+    def counts(self, query: str) -> dict[str, int]:
+        return dict(self.run(query).fetchall())
+
     def batches(self, query: str) -> Iterator[pa.RecordBatch]:
         """The result, streamed. No other query may run until it is consumed."""
         yield from self.connection.sql(query).to_arrow_reader(2048)
@@ -58,11 +60,11 @@ class Database:
 def open_database(tables: Mapping[str, list[Path]]) -> Iterator[Database]:
     """A database with a view of each table, and the views `questions` and `answers` of the posts still standing."""
     threads = min(thread_count(), MAX_THREADS)
-    with tempfile.TemporaryDirectory(dir=cache_directory("dump", "scratch")) as scratch:
+    with scratch_directory() as scratch:
         config: dict[str, Any] = {
             "threads": threads,
             "memory_limit": f"{MEGABYTES_A_THREAD * max(threads, 2)}MB",
-            "temp_directory": scratch,
+            "temp_directory": str(scratch),
             "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,
             "enable_external_file_cache": False,

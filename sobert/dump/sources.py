@@ -96,13 +96,13 @@ class Source:
             self._found.update(_index(files))
         return self._found.get(table)
 
-    def locate(self, table: str) -> Location:
+    def locate(self, table: str, why: str = "") -> Location:
         if location := self.find(table):
             return location
         name = xml_name(table)
         raise InputError(
             f"{self.given} has no {name} table (it has {', '.join(map(xml_name, self.tables()))}); "
-            f"give a folder or .7z that also holds {name}.xml"
+            f"give a folder or .7z that also holds {name}.xml{why and ', '}{why}"
         )
 
     def refuse_to_replace(self, out: StrPath) -> None:

@@ -1,0 +1,1 @@
+"""Task data mined from a dump, in the form that fine-tuning reads."""
