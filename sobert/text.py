@@ -36,13 +36,16 @@ _BLOCK_EDGE = re.compile(rf"(?=</?(?:{_BLOCK_TAGS}|br|td|th)[\s/>])", re.I)
 # The HTML that Stack Exchange honours inside Markdown. Any other tag is the author's text.
 _PAIRED_TAGS = "a|b|blockquote|code|del|dd|dl|dt|em|h[1-3]|i|kbd|li|ol|p|pre|s|strike|strong|sub|sup|ul"
 _MARKDOWN_ANGLE = re.compile(
-    rf"<(?:(?P<tag>/?(?:{_PAIRED_TAGS}))(?=[\s>])|(?P<markup>(?:br|hr|img)[\s/>]|!--|(?:https?|ftp)://))?", re.I
+    rf"<(?:(?P<tag>/?(?:{_PAIRED_TAGS}))(?=[\s>])|(?P<markup>/?(?:br|hr|img)[\s/>]|!--|(?:https?|ftp)://))?", re.I
 )
 _CLOSING_TAG = re.compile(r"<(/\w+)>")
 _MAY_BE_MARKUP = re.compile(r"[`*_\\&]|\]\(|\[(?:meta-)?tag:|<(?:https?|ftp)://")
 _TAG_LINK = re.compile(r"\[(?:meta-)?tag:([^\s\]]{1,35})\]")
 # Posts written before Stack Exchange adopted CommonMark leave out the space: `##Heading`.
-_TIGHT_HEADING = re.compile(r"(?<=<p>)#{1,6}(?=[^\s#\d])(?!include|define|import|pragma|if|!)([^\n]*?)#*(?:\n|</p>)")
+_TIGHT_HEADING = re.compile(r"(?<=<p>)#{1,6}(?=[^\s#\d])(?!include|define|import|pragma|if|!)([^\n]{1,200}?)#*(?:\n|</p>)")
+# Renderers disagree on whether a typed `1)` starts a list, and a rendered list has no numbers in its text.
+_LIST_MARK = re.compile(r"^(?:(?:\d{1,2}[.)]|[-*+]) )+", re.M)
+_SPOILER = re.compile(r"^( {0,3}>)!", re.M)
 
 _URL = re.compile(r"(?:(?:https?|ftps?)://|(?<![\w.])www\.(?=[\w-]+\.\w))[^\s<>\"`]+", re.I)
 _ADDRESS_START = re.compile(r"(?<![\w.+%-])[\w.+%-]{1,64}\Z")
@@ -109,7 +112,7 @@ def code_blocks(text: str) -> list[str]:
 def _comment_text(comment: str) -> str:
     comment = " ".join(comment.split("\n"))
     if not _MAY_BE_MARKUP.search(comment):
-        return _abstract(" ".join(comment.split()))
+        return _abstract(_LIST_MARK.sub("", " ".join(comment.split())))
     # Behind a first word nothing can start a block, and with `<` hidden nothing is a tag.
     hidden = re.sub(r"<(?!(?:https?|ftp)://)", _LESS_THAN, comment)
     rendered = cmarkgfm.markdown_to_html(f"{_LINE_START} {hidden}")
@@ -124,9 +127,8 @@ def _render_markdown(markdown: str) -> str:
         is_markup = angle["markup"] or (tag and "/" + tag.lower().lstrip("/") in closed)
         return angle[0] if is_markup else _LESS_THAN + angle[0][1:]
 
-    rendered = cmarkgfm.markdown_to_html_with_extensions(
-        _MARKDOWN_ANGLE.sub(hide_unless_markup, markdown), options=Options.CMARK_OPT_UNSAFE, extensions=["table"]
-    )
+    markdown = _MARKDOWN_ANGLE.sub(hide_unless_markup, _SPOILER.sub(r"\1", markdown))
+    rendered = cmarkgfm.markdown_to_html_with_extensions(markdown, Options.CMARK_OPT_UNSAFE, ["table"])
     return _finish_markdown(_TIGHT_HEADING.sub(r"\1</p><p>", rendered))
 
 
@@ -152,7 +154,6 @@ def _html_text(markup: str) -> str:
         nested.update(inner.mem_id for inner in node.css("pre, code"))
         content = node.text()
         if node.tag == "pre":
-            # The last break is the one put before `</pre>`; any others stand for `<br>` inside the block.
             content = content.replace(_BREAK, "\n").rstrip().lstrip("\n") + "\n"
             code.append((node, content, _BREAK))
         else:
@@ -160,7 +161,7 @@ def _html_text(markup: str) -> str:
     for node, content, after in code:
         node.replace_with((_CODE_EDGE if content.strip() else " ") + after)
     lines = (" ".join(line.split()) for line in body.text().split(_BREAK))
-    prose = _abstract("\n".join(filter(None, lines))).split(_CODE_EDGE)
+    prose = _abstract(_LIST_MARK.sub("", "\n".join(filter(None, lines)))).split(_CODE_EDGE)
     marked = [f"{CODE_START}{_abstract(content)}{CODE_END}" for _, content, _ in code if content.strip()]
     return "".join(piece for pair in zip(prose, [*marked, ""], strict=True) for piece in pair)
 

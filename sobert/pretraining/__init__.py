@@ -1,0 +1,1 @@
+"""Masked-language-model pretraining: packing, masking, the trainer and the budget."""
