@@ -1,0 +1,175 @@
+"""Questions in, ranked links into one documentation site out."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, overload
+
+from tqdm.auto import tqdm
+
+from sobert.dosa.docs import Docs
+from sobert.dosa.lexical import query_weights, terms
+from sobert.dosa.question import Question
+from sobert.dosa.rankers import RANKERS, BM25Ranker, HybridRanker, Ranker, Ranking
+from sobert.dosa.windows import split_sentences
+from sobert.errors import InputError, first_line
+from sobert.storage import atomic_directory, read_manifest, write_manifest
+from sobert.text import Post, check_format
+
+MANIFEST = "sobert.json"
+FORMAT_VERSION = 1
+DEFAULT_METHOD = "hybrid"
+ANSWERABLE_FROM = 0.5
+BATCH_SIZE = 64
+EXCERPT_SENTENCES, EXCERPT_CHARACTERS = 3, 400
+EMPTY = "the question has no words; give its title or its text"
+
+Answer = dict[str, Any]
+
+
+class Aligner:
+    """A site and a method of ranking its places. Start with `from_docs` or `from_pretrained`."""
+
+    def __init__(self, docs: Docs, ranker: Ranker) -> None:
+        self.docs = docs
+        self.ranker = ranker
+
+    @property
+    def method(self) -> str:
+        return self.ranker.method
+
+    def __repr__(self) -> str:
+        return f"Aligner({self.docs!r}, method={self.method!r})"
+
+    @classmethod
+    def from_docs(
+        cls,
+        docs: str | Path | Docs,
+        method: str = DEFAULT_METHOD,
+        *,
+        base_url: str | None = None,
+        root: str | None = None,
+        model: str | Path | None = None,
+    ) -> Self:
+        """Retrieval with no training, over a built site or `pypi:NAME`. `model` is the hybrid method's encoder."""
+        method = check_method(method)
+        if method == "dosa":
+            raise InputError("the dosa method needs training; run `sobert finetune alignment --method dosa` first")
+        if method == "bm25" and model:
+            raise InputError("the bm25 method uses no model; leave the model out, or choose hybrid or dosa")
+        docs = Docs.load(docs, root=root, base_url=base_url)
+        if method == "bm25":
+            return cls(docs, BM25Ranker(docs))
+        from sobert.dosa.dense import DenseIndex
+
+        return cls(docs, HybridRanker(docs, DenseIndex.from_docs(docs, model)))
+
+    @classmethod
+    def from_pretrained(cls, name: str | Path, *, base_url: str | None = None) -> Self:
+        """Open a folder from `save_pretrained`, or the same on the Hub."""
+        folder = _find_folder(name)
+        method = read_manifest(folder / MANIFEST, kind="aligner", version=FORMAT_VERSION).get("method")
+        if method not in RANKERS:
+            raise InputError(f"{name}: its method {method!r} is unknown to this release; upgrade sobert")
+        docs = Docs.from_pretrained(folder).published_at(base_url)
+        return cls(docs, RANKERS[method].from_pretrained(folder, docs))
+
+    def save_pretrained(self, folder: str | Path) -> None:
+        """Write all that `from_pretrained` needs, the docs' text included."""
+        with atomic_directory(folder, marker=MANIFEST) as partial:
+            self.docs.save_pretrained(partial)
+            self.ranker.save_pretrained(partial)
+            fields = {"task": "alignment", "method": self.method}
+            write_manifest(partial / MANIFEST, kind="aligner", version=FORMAT_VERSION, **fields)
+
+    @overload
+    def align(self, questions: Post, format: str | None = None, top_k: int = 20) -> Answer: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def align(self, questions: Iterable[Post], format: str | None = None, top_k: int = 20) -> list[Answer]: ...
+
+    def align(self, questions: Post | Iterable[Post], format: str | None = None, top_k: int = 20) -> Any:
+        """Rank links for one question or many. A question is a string, or has `text`, or `title` and `body`.
+
+        One empty question is an error. Among many it gets no links and an `error`, and the rest are answered.
+        """
+        if top_k < 1:
+            raise InputError(f"top_k is {top_k}; give 1 or more")
+        format = format and check_format(format)
+        if isinstance(questions, str | Mapping):
+            (answer,) = self.align([questions], format, top_k)
+            if "error" in answer:
+                raise InputError(answer["error"])
+            return answer
+        if hasattr(questions, "fillna"):  # iterating over a pandas table would give its column names
+            questions = questions.fillna("").to_dict("records") if hasattr(questions, "columns") else questions
+
+        read = [_read(post, format) for post in questions]
+        if read and all(isinstance(question, InputError) for question in read):
+            raise InputError(str(read[0]))  # the columns are wrong, rather than one row
+        usable = [question for question in read if isinstance(question, Question) and question]
+        batches = (usable[start : start + BATCH_SIZE] for start in range(0, len(usable), BATCH_SIZE))
+        rankings = (ranking for batch in batches for ranking in self.ranker.rank(batch, top_k))
+        answers = []
+        for question in tqdm(read, desc="Aligning", unit="question", delay=2, leave=False):
+            if isinstance(question, Question) and question:
+                answers.append(self._describe(next(rankings), question))
+            else:
+                cause = EMPTY if isinstance(question, Question) else str(question)
+                answers.append({**self._describe(Ranking([], [], 0.0), None), "error": cause})
+        return answers
+
+    def _describe(self, ranking: Ranking, question: Question | None) -> Answer:
+        confidence = round(ranking.confidence, 4)
+        return {
+            "links": [self.docs.nodes[node].link for node in ranking.nodes],
+            "scores": [float(f"{score:.4g}") for score in ranking.scores],
+            "confidence": confidence,
+            "answerable": confidence >= ANSWERABLE_FROM,
+            "urls": [self.docs.url(node) for node in ranking.nodes],
+            "headings": [self.docs.headings(node) for node in ranking.nodes],
+            "excerpt": self._excerpt(ranking.nodes[0], question) if question else "",
+        }
+
+    def _excerpt(self, index: int, question: Question) -> str:
+        """The sentences that share most with the question. A bare heading borrows the text that follows it."""
+        following = (node for node in self.docs.nodes[index:] if node.page == self.docs.nodes[index].page)
+        sentences = next((split_sentences(node) for node in following if node.blocks), [])
+        query = query_weights(question)
+        starts = range(max(len(sentences) - EXCERPT_SENTENCES, 0) + 1)
+        windows = (" ".join(sentences[start : start + EXCERPT_SENTENCES]) for start in starts)
+        shown = (" ".join(window.split())[: EXCERPT_CHARACTERS + 1] for window in windows)
+        best = max(shown, key=lambda text: sum(query.get(term, 0) for term in sorted(set(terms(text)))))
+        return textwrap.shorten(best, EXCERPT_CHARACTERS, placeholder=" …")
+
+
+def check_method(method: str) -> str:
+    if (name := str(method).strip().lower()) not in RANKERS:
+        raise InputError(f"{method!r} is not an alignment method; use one of {', '.join(RANKERS)}")
+    return name
+
+
+def _read(post: Post | None, format: str | None) -> Question | InputError:
+    try:
+        return Question.read("" if post is None else post, format)
+    except InputError as error:
+        return error
+
+
+def _find_folder(name: str | Path) -> Path:
+    folder = Path(name).expanduser()
+    if folder.exists():
+        return folder
+    remedy = "give a folder from `sobert finetune alignment`, or its id on the Hub"
+    if isinstance(name, Path) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+        raise InputError(f"{name}: no such folder; {remedy}")
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    try:
+        hf_hub_download(name, MANIFEST)  # so that a wrong id does not fetch a whole model
+        return Path(snapshot_download(name, allow_patterns=["*.json", "*.safetensors", "*.txt", "*.model"]))
+    except Exception as error:  # the Hub's client has no common base for its errors
+        raise InputError(
+            f"{name}: no such folder, and no aligner on the Hub ({first_line(error)}); {remedy}"
+        ) from error
