@@ -17,7 +17,7 @@ CONTAINER_TAGS = {"div", "section", "article", "main", "aside", "blockquote", "f
 CONTAINER_TAGS |= {"ul", "ol", "li", "table", "thead", "tbody", "tr", "td", "th"}
 BLOCK_TAGS = {*HEADING_LEVELS, *TEXT_TAGS, *CONTAINER_TAGS, "pre"}
 FURNITURE_TAGS = {"nav", "script", "style", "footer", "form", "button", "svg"}
-FURNITURE_CLASSES = {"toctree-wrapper", "contents", "headerlink", "viewcode-link", "linenos", "sphinxsidebar"}
+FURNITURE_CLASSES = {"contents", "headerlink", "viewcode-link", "linenos", "sphinxsidebar"}
 FURNITURE_CLASSES |= {"footnote-reference", "prev-next-area", "related", "footer", "system-message"}
 MAIN_CONTENT = ("//article", "//*[@role='main']", "//main", "//div[@class='body']", "//body")
 
@@ -93,11 +93,11 @@ def _listed_page(item: Element, path: str) -> str | None:
 
 
 def _is_furniture(element: Element) -> bool:
-    return (
-        element.tag in FURNITURE_TAGS
-        or not FURNITURE_CLASSES.isdisjoint(element.get("class", "").split())
-        or element.get("role") == "navigation"
-    )
+    classes = element.get("class", "").split()
+    if "toctree-wrapper" in classes:  # a site built as one page has its documents there
+        return next(element.iter(*HEADING_LEVELS), None) is None
+    named = not FURNITURE_CLASSES.isdisjoint(classes)
+    return named or element.tag in FURNITURE_TAGS or element.get("role") == "navigation"
 
 
 def _drop(element: Element) -> None:
