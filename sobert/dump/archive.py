@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import indexed_bzip2
-import py7zr
-from py7zr.compressor import SevenZipDecompressor
 
 from sobert.dump.parallel import thread_count
 from sobert.dump.xml_rows import BLOCK_BYTES
@@ -33,6 +31,8 @@ class Member:
 
 class Archive:
     def __init__(self, path: Path) -> None:
+        import py7zr  # slow to import, and not needed for plain XML
+
         self.path = path
         try:
             with path.open("rb") as file, py7zr.SevenZipFile(file) as archive:
@@ -114,7 +114,7 @@ class Archive:
                 yield reader.read
 
 
-def _stream_extents(archive: py7zr.SevenZipFile) -> dict[int, tuple[int, int]]:
+def _stream_extents(archive: Any) -> dict[int, tuple[int, int]]:
     """Where each compressed stream starts in the file, and its size."""
     streams = getattr(getattr(archive, "header", None), "main_streams", None)
     if streams is None:
@@ -156,6 +156,8 @@ class _Py7zrReader(io.RawIOBase):
     """LZMA2 and every other method that py7zr knows."""
 
     def __init__(self, packed: _Window, stream: Any) -> None:
+        from py7zr.compressor import SevenZipDecompressor
+
         self._packed = packed
         # py7zr reads one block on every call, needed or not. Small blocks keep the backlog small.
         self._decompressor = SevenZipDecompressor(stream.coders, packed.size, stream.unpacksizes, None, None, 1 << 16)

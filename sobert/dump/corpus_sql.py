@@ -30,20 +30,19 @@ END::drop_reason AS dropped
 FROM all_answers LEFT JOIN counts ON post_id = id
 """
 
-# One sort, which spills to disk, brings each sample's parts together. Collecting them in lists would not spill.
+# Sorting brings each sample's parts together. Collecting them in lists would need them all in memory.
 _PARTS = f"""
-SELECT id, thread_id, license, kind, title, raw FROM (
     SELECT id, thread_id, license_of(content_license) AS license, {ANSWER_PART} AS kind, NULL::VARCHAR AS title,
-        body AS raw, NULL::TIMESTAMPTZ AS written, id AS part_id
+        body AS raw, NULL::BIGINT AS written, id AS part_id
     FROM posts JOIN kept USING (id)
     UNION ALL
-    SELECT post_id, NULL, NULL, {COMMENT_PART}, NULL, text, creation_date, id
+    SELECT post_id, NULL, NULL, {COMMENT_PART}, NULL, text, epoch_ms(creation_date), id
     FROM comments WHERE post_id IN (SELECT id FROM kept)
     UNION ALL
     SELECT kept.id, NULL, NULL, {QUESTION_PART}, title, body, NULL, q.id
     FROM questions q JOIN kept ON q.id = thread_id WHERE {{include_question}}
-) ORDER BY id, kind, written, part_id
 """
+_ORDER = ("id", "kind", "written", "part_id")
 
 
 def select_answers(
@@ -73,8 +72,8 @@ def sample_batches(database: Database, include_question: bool) -> Iterator[tuple
     """The kept answers in order of id: a batch's columns other than the text, and its samples' parts."""
     rows = (
         row
-        for batch in database.batches(_PARTS.format(include_question=bool(include_question)))
-        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        for batch in database.batches(_PARTS.format(include_question=bool(include_question)), *_ORDER)
+        for row in zip(*(column.to_pylist() for column in batch.drop_columns(_ORDER[2:]).columns), strict=True)
     )
     samples = (list(parts) for _, parts in groupby(rows, itemgetter(0)))
     while batch := list(islice(samples, SAMPLES_A_BATCH)):

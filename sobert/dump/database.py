@@ -11,8 +11,10 @@ import pyarrow as pa
 from sobert.dump.cache import scratch_directory
 from sobert.dump.parallel import thread_count
 from sobert.dump.schema import ANSWER, QUESTION
+from sobert.dump.sorting import sort_on_disk
 from sobert.errors import InputError, first_line
 
+_BATCH_ROWS = 2048
 MAX_THREADS = 4
 MEGABYTES_A_THREAD = 160  # beyond this DuckDB spills to the cache folder
 
@@ -36,8 +38,9 @@ CREATE VIEW answers AS FROM all_answers WHERE removed IS NULL;
 
 
 class Database:
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.connection = connection
+        self._scratch = scratch
 
     def run(self, query: str, **parameters: Any) -> duckdb.DuckDBPyConnection:
         return self.connection.execute(query, parameters)
@@ -48,12 +51,14 @@ class Database:
     def counts(self, query: str) -> dict[str, int]:
         return dict(self.run(query).fetchall())
 
-    def batches(self, query: str) -> Iterator[pa.RecordBatch]:
-        """The result, streamed. No other query may run until it is consumed."""
-        yield from self.connection.sql(query).to_arrow_reader(2048)
+    def batches(self, query: str, *order: str) -> Iterator[pa.RecordBatch]:
+        """The result, sorted by the columns in `order` and streamed."""
+        unsorted = self.connection.sql(query).to_arrow_reader(_BATCH_ROWS)
+        for rows in sort_on_disk(unsorted, order, self._scratch / "sorting.arrow"):
+            yield from rows.to_batches(_BATCH_ROWS)
 
-    def rows(self, query: str) -> Iterator[dict[str, Any]]:
-        return (row for batch in self.batches(query) for row in batch.to_pylist())
+    def rows(self, query: str, *order: str) -> Iterator[dict[str, Any]]:
+        return (row for batch in self.batches(query, *order) for row in batch.to_pylist())
 
 
 @contextmanager
@@ -75,7 +80,7 @@ def open_database(tables: Mapping[str, list[Path]]) -> Iterator[Database]:
                 for table, files in tables.items():
                     connection.read_parquet([str(file) for file in files], hive_partitioning=False).create_view(table)
                 connection.execute(_POST_VIEWS)
-                yield Database(connection)
+                yield Database(connection, scratch)
             except (duckdb.IOException, duckdb.InvalidInputException, duckdb.OutOfMemoryException) as error:
                 raise InputError(
                     f"cannot join the tables in {tables['posts'][0].parent.parent} ({first_line(error)}); "

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sobert.dump.schema import plain_name
 
 Bytes = NDArray[np.uint8]
-Positions = NDArray[np.intp]
+Positions = NDArray[np.signedinteger]
 
 _SPACE = rb"[ \t\r\n]"
 # From one value's closing quote to the next value's opening quote; group 1 is there if a new row starts.
@@ -57,11 +58,14 @@ def parse_plain_rows(chunk: bytes) -> PlainRows | None:
     # The end of an imagined row goes first, so that the first value is introduced like every other.
     padded = b"".join([b'"/>', chunk, bytes(8)])
     data = np.frombuffer(padded, np.uint8)[:-8]
-    quotes = np.flatnonzero(data == ord('"'))
+    marks = np.flatnonzero(data | 4 == ord("&"))  # one pass finds both '"' and "&", which differ in that bit
+    is_quote = data.take(marks) == ord('"')
+    quote_marks = np.flatnonzero(is_quote)
+    quotes = marks.take(quote_marks)
     if len(quotes) < 3 or len(quotes) % 2 == 0 or not _LAST_ROW_END.fullmatch(padded[quotes[-1] : -8]):
         return None
     quotes[1::2] += 1  # now the edges of alternating pieces: markup, value, markup, value, ...
-    markup = _pieces(data, quotes).take(np.arange(0, len(quotes) - 1, 2)).dictionary_encode()
+    markup = _even_pieces(data, quotes).dictionary_encode()
     kinds = markup.indices.to_numpy()
     texts = [*markup.dictionary.to_pylist(), padded[quotes[-1] : -8]]
     matches = [match for text in texts[:-1] if (match := _BETWEEN_VALUES.fullmatch(text))]
@@ -76,11 +80,12 @@ def parse_plain_rows(chunk: bytes) -> PlainRows | None:
     # Inside a value, a raw "<" is an error and a raw line break or tab stands for a space.
     if np.count_nonzero(data == ord("<")) != in_markup(b"<") or np.count_nonzero(data < 32) != in_markup(b"\t\r\n"):
         return None
-    unescaped = None if _has_noncharacter(data) else _unescape(padded, quotes)
+    unescaped = None if _has_noncharacter(data) else _unescape(padded, marks.compress(~is_quote))
     if unescaped is None:
         return None
+    shorter, removed = unescaped
     try:
-        pieces = _pieces(*unescaped).cast(pa.string())
+        pieces = _pieces(shorter, quotes - removed.take(quote_marks - np.arange(len(quotes)))).cast(pa.string())
     except pa.ArrowInvalid:  # not UTF-8
         return None
 
@@ -93,13 +98,22 @@ def parse_plain_rows(chunk: bytes) -> PlainRows | None:
     grid[name_of_kind[kinds], row_of_value] = np.arange(1, len(quotes) - 1, 2)
     if np.count_nonzero(grid) != len(kinds):  # an attribute given twice
         return None
-    columns = {str(name): pieces.take(pa.array(at, mask=at == 0)) for name, at in zip(names, grid, strict=True)}
+    columns = {str(name): _take_or_null(pieces, at) for name, at in zip(names, grid, strict=True)}
     return PlainRows(columns, rows, in_markup(b"\n"))
 
 
 def _pieces(data: Bytes, edges: Positions) -> pa.Array:
-    buffers = [None, pa.py_buffer(edges.astype(np.int32)), pa.py_buffer(data)]
+    buffers = [None, pa.py_buffer(edges.astype(np.int32, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.binary(), len(edges) - 1, buffers)
+
+
+def _even_pieces(data: Bytes, edges: Positions) -> pa.Array:
+    return pc.take(_pieces(data, edges), np.arange(0, len(edges) - 1, 2, np.int32), boundscheck=False)
+
+
+def _take_or_null(pieces: pa.Array, at: Positions) -> pa.Array:
+    buffers = [pa.py_buffer(np.packbits(at > 0, bitorder="little")), pa.py_buffer(at)]
+    return pc.take(pieces, pa.Array.from_buffers(pa.int32(), len(at), buffers), boundscheck=False)
 
 
 def _has_noncharacter(data: Bytes) -> bool:
@@ -108,19 +122,16 @@ def _has_noncharacter(data: Bytes) -> bool:
     return bool(np.any((data[starts + 1] == 0xBF) & (data[starts + 2] >= 0xBE)))
 
 
-def _unescape(padded: bytes, edges: Positions) -> tuple[Bytes, Positions] | None:
-    """The bytes with each escape replaced by its character, and where the edges have moved to."""
-    data = np.frombuffer(padded, np.uint8)
-    starts = np.flatnonzero(data == ord("&"))
+def _unescape(padded: bytes, starts: Positions) -> tuple[Bytes, Positions] | None:
+    """The bytes with the escapes at `starts` replaced, and how many bytes are gone before each escape and in all."""
     words = np.ndarray(len(padded) - 7, "<u8", padded, strides=1)[starts]
     keys = _escape_key(words)
-    if np.any(words & _MASKS[keys] != _WORDS[keys]):
+    if np.any(words & _MASKS.take(keys) != _WORDS.take(keys)):
         return None
-    lengths = _LENGTHS[keys]
-    keep = np.ones(len(data), bool)
-    for offset in range(1, max(map(len, _ESCAPES))):
-        keep[(starts if offset < min(map(len, _ESCAPES)) else starts[lengths > offset]) + offset] = False
-    removed_before = np.concatenate([[0], np.cumsum(lengths - 1, dtype=np.intp)])
-    shorter = data[keep]
-    shorter[starts - removed_before[:-1]] = _CHARACTERS[keys]
-    return shorter, edges - removed_before[np.searchsorted(starts, edges)]
+    # Keep every other piece: up to and including an "&", which then becomes the escape's character.
+    edges = np.empty(2 * len(starts) + 2, np.int32)
+    edges[0], edges[1:-1:2], edges[2:-1:2], edges[-1] = 0, starts + 1, starts + _LENGTHS.take(keys), len(padded)
+    _, offsets, kept = _even_pieces(np.frombuffer(padded, np.uint8), edges).buffers()
+    shorter, moved_to = np.frombuffer(kept, np.uint8), np.frombuffer(offsets, np.int32, len(starts) + 1)
+    shorter[moved_to[1:] - 1] = _CHARACTERS.take(keys)
+    return shorter, edges[::2] - moved_to

@@ -64,12 +64,13 @@ def _shards(location: Location, entry: Path) -> list[Path]:
 def _read_all(
     locations: dict[str, Location], quiet: bool = False
 ) -> Generator[tuple[str, Iterator[pa.Table]], None, None]:
+    hidden = {"disable": True} if quiet else {}  # passing False would override $TQDM_DISABLE
     for path in dict.fromkeys(location.path for location in locations.values()):
         tables = {location.member: table for table, location in locations.items() if location.path == path}
         members = [member for member in tables if member]
         archive = Archive(path) if members else None
         total = archive.bytes_to_decode(members) if archive else path.stat().st_size
-        with tqdm(desc=f"Reading {path.name}", total=total, unit="B", unit_scale=True, delay=1, disable=quiet) as bar:
+        with tqdm(desc=f"Reading {path.name}", total=total, unit="B", unit_scale=True, delay=1, **hidden) as bar:
             files = archive.read(members, bar.update) if archive else _read_file(path, bar.update)
             with closing(files):
                 for member, blocks in files:

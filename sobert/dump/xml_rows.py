@@ -33,6 +33,8 @@ _DAMAGED = "the file is damaged or is no dump; download or extract it again"
 
 def read_xml(blocks: Iterable[bytes], table: str, name: str) -> Iterator[pa.Table]:
     """The rows of the file called `name`, in order. It is whole only if the iteration ends without an error."""
+    # Once glibc has seen a large block freed, it keeps smaller ones instead of faulting them in for every chunk.
+    bytes(30 << 20)
     parser = _Parser(table, name)
     try:
         for chunk, plain in map_in_threads(partial(_read_plain, table), _chunks(_as_utf8(blocks, name))):
@@ -88,7 +90,7 @@ def _chunks(blocks: Iterable[bytes]) -> Iterator[bytes]:
             pending += block
             continue
         start, end = 0 if position else first.start(), block.rfind(first[0])
-        for chunk in (pending + block[:start], block[start:end]) if start else (pending + block[:end],):
+        for chunk in (pending + block[:start], block[start:end]) if start else (pending + memoryview(block)[:end],):
             position += len(chunk)
             yield chunk
         pending = block[end:]

@@ -25,13 +25,11 @@ _VERSION = r"(?:v?\d+(?:\.(?:\d+|x))*(?:(?:a|b|rc|\.dev)\d*)?|latest|stable|dev|
 _EDITION = rf"(?:(?:(?:[a-z]{{2}}(?:[-_][a-z]{{2}})?/)?{_VERSION}/)+|en(?:[-_][a-z]{{2}})?/)+"
 
 _THREADS = """
-SELECT thread_id, title, body, license FROM (
     SELECT id AS thread_id, coalesce(title, '') AS title, body, license_of(content_license) AS license, 0 AS part,
-        0 AS score, id
+        0 AS rank, id
     FROM asked WHERE id IN (SELECT thread_id FROM linking)
     UNION ALL
-    SELECT thread_id, NULL, body, NULL, 1, score, id FROM linking
-) ORDER BY thread_id, part, score DESC, id
+    SELECT thread_id, NULL, body, NULL, 1, -score, id FROM linking
 """
 
 
@@ -100,7 +98,8 @@ class AlignmentMiner(Miner):
                 AND thread_id IN (SELECT id FROM asked)"""
         hosts = "(?i)" + "|".join(site.host.replace(".", r"\.") for site in self._sites)
         database.run(query, hosts=hosts, min_score=self.min_score)
-        for thread, (question, *answers) in groupby(database.rows(_THREADS), itemgetter("thread_id")):
+        posts = database.rows(_THREADS, "thread_id", "part", "rank", "id")
+        for thread, (question, *answers) in groupby(posts, itemgetter("thread_id")):
             cited = dict.fromkeys(link for answer in answers for link in self._links(answer["body"]))
             places = [place for link in cited if (place := self._place(link))]
             dropped["links_not_in_docs"] += len(cited) - len(places)

@@ -56,11 +56,11 @@ WHERE post_history_type_id IN {BODY_REVISIONS[1:]} AND creation_date > commented
     AND post_id IN (SELECT id FROM supported EXCEPT SELECT answer_id FROM flagging)
 """
 _THEIR_REVISIONS = f"""
-SELECT post_id, coalesce(text, '') AS text, creation_date <= commented_date AS before_comment
+SELECT post_id, coalesce(text, '') AS text, creation_date <= commented_date AS before_comment,
+    epoch_ms(creation_date) AS written, id
 FROM post_history JOIN edited USING (post_id) WHERE post_history_type_id IN {BODY_REVISIONS}
-ORDER BY post_id, creation_date, id
 """
-_ANSWERS = "SELECT id, thread_id, coalesce(body, '') AS text, license FROM supported WHERE {} ORDER BY id"
+_ANSWERS = "SELECT id, thread_id, coalesce(body, '') AS text, license FROM supported WHERE {}"
 
 
 @dataclass(kw_only=True)
@@ -99,7 +99,7 @@ class ObsoletionMiner(Miner):
         if set(heuristics) - {"late_answer"}:
             database.run(_FLAGGING_COMMENTS)
         if "keyword_comment" in heuristics:
-            for comment in database.rows("FROM flagging ORDER BY id"):
+            for comment in database.rows("FROM flagging", "id"):
                 yield _candidate(comment, "comment", "keyword_comment")
         if "edited_after_comment" in heuristics:
             for answer in _rewritten_answers(database):
@@ -126,11 +126,12 @@ def _rewritten_answers(database: Database) -> Iterator[Row]:
     for batch_ids, changed in map_in_processes(changed_enough, _revision_pairs(database)):
         ids += compress(batch_ids, changed)
     database.connection.register("rewritten", pa.table({"id": pa.array(ids, pa.int64())}))
-    return database.rows(_ANSWERS.format("id IN (FROM rewritten)"))
+    return database.rows(_ANSWERS.format("id IN (FROM rewritten)"), "id")
 
 
 def _revision_pairs(database: Database) -> Iterator[tuple[list[int], tuple[list[tuple[str, str]], int]]]:
-    histories = (list(group) for _, group in groupby(database.rows(_THEIR_REVISIONS), itemgetter("post_id")))
+    revisions = database.rows(_THEIR_REVISIONS, "post_id", "written", "id")
+    histories = (list(group) for _, group in groupby(revisions, itemgetter("post_id")))
     while batch := list(islice(histories, 256)):
         seen = [next((old for old in history[::-1] if old["before_comment"]), history[0]) for history in batch]
         pairs = [(old["text"], history[-1]["text"]) for old, history in zip(seen, batch, strict=True)]
@@ -139,7 +140,7 @@ def _revision_pairs(database: Database) -> Iterator[tuple[list[int], tuple[list[
 
 def _late_answers(database: Database) -> Iterator[Row]:
     late = f"score > 1 AND creation_date >= asked_date + INTERVAL {LATE_MONTHS} MONTH AND body ILIKE '%answer%'"
-    for answer in database.rows(_ANSWERS.format(late)):
+    for answer in database.rows(_ANSWERS.format(late), "id"):
         # In the HTML a link or an escape may stand in the middle of a phrase.
         words = to_text(answer["text"], "html").lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
         if any(reference in words for reference in REFERENCES):

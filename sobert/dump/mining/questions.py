@@ -46,10 +46,10 @@ _DUPLICATE_BANNER = re.compile(
 )
 
 _FIRST_REVISIONS = f"""
-SELECT post_id, label, post_history_type_id AS kind, text, license_of(content_license) AS license
+SELECT post_id, label, post_history_type_id AS kind, text, license_of(content_license) AS license,
+    epoch_ms(creation_date) AS written, post_history.id
 FROM post_history JOIN chosen ON chosen.id = post_id
 WHERE post_history_type_id IN ({FIRST_TITLE}, {FIRST_BODY}) AND text IS NOT NULL
-ORDER BY post_id, creation_date, post_history.id
 """
 
 
@@ -80,7 +80,9 @@ class _QuestionMiner(Miner):
         database.run(f"CREATE TABLE chosen AS SELECT id, label FROM judged WHERE label IS NOT NULL {limit}")
         unseen = database.number("SELECT count(*) FROM chosen")
         dropped["over_per_label"] = database.number("SELECT count(label) FROM judged") - unseen
-        for question, group in groupby(database.rows(_FIRST_REVISIONS), itemgetter("post_id")):
+        for question, group in groupby(
+            database.rows(_FIRST_REVISIONS, "post_id", "written", "id"), itemgetter("post_id")
+        ):
             first = {revision["kind"]: revision for revision in reversed(list(group))}
             if len(first) == 2:
                 unseen -= 1
