@@ -34,6 +34,7 @@ NAMES = {
 @dataclass
 class Run:
     seconds: float
+    cpu_seconds: float
     peak_memory: int
     peak_disk: int
     output_bytes: int
@@ -56,6 +57,7 @@ def measure(job: str, source: Path, processes: int, cores: int, inputs: Path) ->
         command = [sys.executable, str(script), job, str(source), str(work / "out"), str(processes)]
         environment = {**os.environ, "SOBERT_CACHE": str(work / "cache"), "TQDM_DISABLE": "1"}
         start, memory, disk = time.perf_counter(), 0, 0
+        cpu_before = sum(os.times()[2:4])
         process = psutil.Popen(command, env=environment, stdout=subprocess.PIPE)
         if cores < cpu_count():
             process.cpu_affinity(process.cpu_affinity()[:cores])
@@ -68,7 +70,8 @@ def measure(job: str, source: Path, processes: int, cores: int, inputs: Path) ->
         if not output:
             raise SystemExit(f"{job} failed")
         disk = max(disk, folder_bytes(work))
-        return Run(seconds, memory, disk, folder_bytes(work / "out"), folder_bytes(work / "cache"), int(output))
+        cpu = sum(os.times()[2:4]) - cpu_before
+        return Run(seconds, cpu, memory, disk, folder_bytes(work / "out"), folder_bytes(work / "cache"), int(output))
 
 
 def compare(title: str, ours: str, peers: list[str], source: Path, size: int, options: argparse.Namespace) -> Run:
@@ -85,8 +88,8 @@ def compare(title: str, ours: str, peers: list[str], source: Path, size: int, op
             raise SystemExit(f"{job} made {run.rows} rows and sobert {best.rows}")
         name = NAMES[job] + ("" if job == ours else f", {processes} process{'es' * (processes > 1)}")
         print(
-            f"| {title} | {size / 1e6:,.0f} | {name} | {allowed} | {run.seconds:.1f} | {size / 1e6 / run.seconds:.0f} "
-            f"| {run.seconds / best.seconds:.2f} | {run.peak_memory / 1e6:,.0f} | {run.rows:,} |",
+            f"| {title} | {size / 1e6:,.0f} | {name} | {allowed} | {run.seconds:.1f} | {run.cpu_seconds:.1f} "
+            f"| {size / 1e6 / run.seconds:.0f} | {run.seconds / best.seconds:.2f} | {run.peak_memory / 1e6:,.0f} | {run.rows:,} |",
             flush=True,
         )
     assert best
@@ -100,9 +103,10 @@ def project(folder: Path, size: int, parquet: Run, corpus: Run) -> None:
     scale = both / size
     print(f"\nProjection from the last size to Stack Overflow's Posts and Comments, {both / 1e9:.0f} GB of XML:\n")
     print(f"- XML to Parquet: {parquet.seconds * scale / 60:.0f} min; {parquet.output_bytes * scale / 1e9:.0f} GB")
+    gigabytes = scale / 1e9
     print(
-        f"- .7z to corpus: {corpus.seconds * scale / 60:.0f} min; a corpus of {corpus.output_bytes * scale / 1e9:.0f} GB, "
-        f"{corpus.cache_bytes * scale / 1e9:.0f} GB of cache, {corpus.peak_disk * scale / 1e9:.0f} GB of disk at the peak"
+        f"- .7z to corpus: {corpus.seconds * scale / 60:.0f} min; {corpus.output_bytes * gigabytes:.0f} GB of corpus, "
+        f"{corpus.cache_bytes * gigabytes:.0f} GB of cache, {corpus.peak_disk * gigabytes:.0f} GB of disk at the peak"
     )
     scale = HISTORY_BYTES / size
     print(
@@ -119,7 +123,8 @@ def main() -> None:
     parser.add_argument("--no-plain", dest="plain", action="store_false", help="skip the peers' one-process runs")
     options = parser.parse_args()
     inputs = [prepare(options.dumps, megabytes, options.inputs) for megabytes in options.megabytes]
-    print("| Job | XML MB | Program | Cores | Seconds | MB/s | Time / sobert's | Peak MB | Rows |\n" + "|---" * 9 + "|")
+    print("| Job | XML MB | Program | Cores | Seconds | CPU seconds | MB/s | Time / sobert's | Peak MB | Rows |")
+    print("|---" * 10 + "|")
     for folder, archive in inputs:
         size = folder_bytes(folder)
         parquet = compare("XML to Parquet", "sobert-parquet", ["etree", "lxml"], folder, size, options)

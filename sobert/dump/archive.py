@@ -16,7 +16,7 @@ from sobert.dump.xml_rows import BLOCK_BYTES
 from sobert.errors import InputError
 
 _BZIP2 = b"\x04\x02\x02"
-_DAMAGED = "the archive is truncated or corrupt; download it again"
+_DAMAGED = "the archive is truncated or corrupt; delete it and download it again"
 
 Read = Callable[[int], bytes]
 

@@ -52,7 +52,7 @@ class LengthHistogram:
         from matplotlib.figure import Figure  # not pyplot, which would touch the user's backend
 
         buckets, total = self.buckets(), int(self._counts.sum())
-        figure = Figure(figsize=(8.5, 4), dpi=120)
+        figure = Figure(figsize=(9.5, 4), dpi=120)
         figure.subplots_adjust(left=0.12, right=0.98, bottom=0.14, top=0.9)
         axes = figure.subplots()
         bars = axes.bar(list(buckets), list(buckets.values()), color="#3b6ea5")

@@ -17,7 +17,7 @@ from sobert.dump.schema import plain_name
 Bytes = NDArray[np.uint8]
 Positions = NDArray[np.signedinteger]
 
-_SPACE = rb"[ \t\r\n]"
+_SPACE = rb"[ \r\n]"
 # From one value's closing quote to the next value's opening quote; group 1 is there if a new row starts.
 _BETWEEN_VALUES = re.compile(rb'"(%s*/>%s*<row)?%s+([A-Za-z_][\w.-]*)="' % (_SPACE, _SPACE, _SPACE))
 _LAST_ROW_END = re.compile(rb'"%s*/>%s*' % (_SPACE, _SPACE))
@@ -56,7 +56,8 @@ _WORDS, _MASKS, _CHARACTERS, _LENGTHS = _escape_tables()
 def parse_plain_rows(chunk: bytes) -> PlainRows | None:
     """The rows of a chunk that starts at `<row`, or None if it is not plain."""
     # The end of an imagined row goes first, so that the first value is introduced like every other.
-    padded = b"".join([b'"/>', chunk, bytes(8)])
+    # To XML a raw tab is a space, inside a value too, and PostHistory has many.
+    padded = b"".join([b'"/>', chunk.replace(b"\t", b" "), bytes(8)])
     data = np.frombuffer(padded, np.uint8)[:-8]
     marks = np.flatnonzero(data | 4 == ord("&"))  # one pass finds both '"' and "&", which differ in that bit
     is_quote = data.take(marks) == ord('"')
@@ -77,8 +78,8 @@ def parse_plain_rows(chunk: bytes) -> PlainRows | None:
     def in_markup(characters: bytes) -> int:
         return int(uses @ [sum(map(text.count, characters)) for text in texts])
 
-    # Inside a value, a raw "<" is an error and a raw line break or tab stands for a space.
-    if np.count_nonzero(data == ord("<")) != in_markup(b"<") or np.count_nonzero(data < 32) != in_markup(b"\t\r\n"):
+    # Inside a value, a raw "<" is an error and a raw line break stands for a space.
+    if np.count_nonzero(data == ord("<")) != in_markup(b"<") or np.count_nonzero(data < 32) != in_markup(b"\r\n"):
         return None
     unescaped = None if _has_noncharacter(data) else _unescape(padded, marks.compress(~is_quote))
     if unescaped is None:

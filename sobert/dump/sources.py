@@ -84,7 +84,7 @@ class Source:
 
     def find(self, table: str) -> Location | None:
         """Where a table is. Stack Overflow's archive of one table leads to those beside it."""
-        if not self._one_table or self._path.is_dir():
+        if not self._one_table or (self._url is None and (self._path.is_dir() or table in self._contents)):
             return self._contents.get(table)
         if table not in self._found:
             name = f"{self._one_table[1]}-{xml_name(table)}.7z"

@@ -25,10 +25,13 @@ BLOCK_BYTES = 2 << 20
 MAX_ROW_BYTES = 16 << 20  # a post holds at most 65,536 characters
 
 _ROW_START = re.compile(rb"<row", re.IGNORECASE)
-_DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*encoding\s*=\s*[\"'](?!utf)([\w.-]+)", re.IGNORECASE)
-_SUSPECT_CHARACTER = re.compile(rb"&#x0*([0-9A-Fa-f]{1,8});|&#0*([0-9]{1,10});|\xef\xbf[\xbe\xbf]")
+_DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*encoding\s*=\s*[\"'](?!utf)([\w.-]+)[\"']", re.IGNORECASE)
+# Posts do hold characters that XML forbids, such as a terminal's escape codes. A raw NUL, though, means damage.
+_FORBIDDEN_BYTES = bytes(set(range(1, 32)) - set(b"\t\n\r"))
+_SUSPECT_CHARACTER = re.compile(rb"&#x(?![AD];)0*([0-9A-Fa-f]{1,8});|&#0*([0-9]{1,10});|\xef\xbf[\xbe\xbf]")
 _PROBE = "sobert-probe"
 _DAMAGED = "the file is damaged or is no dump; download or extract it again"
+_TOO_LONG = f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB; {_DAMAGED}"
 
 
 def read_xml(blocks: Iterable[bytes], table: str, name: str) -> Iterator[pa.Table]:
@@ -36,14 +39,11 @@ def read_xml(blocks: Iterable[bytes], table: str, name: str) -> Iterator[pa.Tabl
     # Once glibc has seen a large block freed, it keeps smaller ones instead of faulting them in for every chunk.
     bytes(30 << 20)
     parser = _Parser(table, name)
-    try:
-        for chunk, plain in map_in_threads(partial(_read_plain, table), _chunks(_as_utf8(blocks, name))):
-            if plain and parser.between_rows:
-                yield parser.skip(*plain)
-            elif rows := parser.feed(chunk):
-                yield rows
-    except _RowTooLong as error:
-        parser.refuse_long_row(f"byte {error.args[0]:,}")
+    for chunk, plain in map_in_threads(partial(_read_plain, table), _chunks(_as_utf8(blocks, name), name)):
+        if plain and parser.between_rows:
+            yield parser.skip(*plain)
+        elif rows := parser.feed(chunk):
+            yield rows
     if rows := parser.feed(b"", last=True):
         yield rows
 
@@ -53,10 +53,6 @@ def root_table(head: bytes, name: str) -> str | None:
     text = re.sub(rb"<!--.*?(-->|\Z)", b"", next(_as_utf8([head], name), b""), flags=re.DOTALL)
     root = re.search(rb"<(\w+)", text)
     return find_table(root[1].decode()) if root else None
-
-
-class _RowTooLong(Exception):
-    pass
 
 
 def _as_utf8(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
@@ -79,13 +75,13 @@ def _as_utf8(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
         raise InputError(f"{name}, from line {line:,}: cannot be read as {encoding}; {_DAMAGED}") from None
 
 
-def _chunks(blocks: Iterable[bytes]) -> Iterator[bytes]:
+def _chunks(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
     """The same bytes, cut before the first row and before each block's last."""
     pending, position = b"", 0
     for block in blocks:
         first = _ROW_START.search(block)
         if len(pending) + (first.start() if first else len(block)) > MAX_ROW_BYTES:
-            raise _RowTooLong(position)
+            raise InputError(f"{name}, byte {position:,}: {_TOO_LONG}")
         if first is None:
             pending += block
             continue
@@ -132,7 +128,7 @@ class _Parser:
     def feed(self, chunk: bytes, last: bool = False) -> pa.Table | None:
         self._bytes_since_element += len(chunk)
         try:
-            self._expat.Parse(_SUSPECT_CHARACTER.sub(_unless_forbidden, chunk), last)
+            self._expat.Parse(_SUSPECT_CHARACTER.sub(_unless_forbidden, chunk.translate(None, _FORBIDDEN_BYTES)), last)
             self.between_rows = False
             if self._depth == 1 and chunk.rstrip().endswith(b">"):
                 # If expat reports this element, the chunk did not end inside a comment, CDATA or the like.
@@ -142,12 +138,8 @@ class _Parser:
             problem = "the XML ends early" if last else f"broken XML ({expat.ErrorString(error.code)})"
             self._fail(f"{problem}; {_DAMAGED}", error.lineno + self._skipped_lines)
         if self._bytes_since_element > MAX_ROW_BYTES:
-            self.refuse_long_row(f"line {self._line():,}")
+            self._fail(_TOO_LONG)
         return self._take_rows() if self._rows else None
-
-    def refuse_long_row(self, place: str) -> NoReturn:
-        limit = f"{MAX_ROW_BYTES >> 20} MiB"
-        raise InputError(f"{self._name}, {place}: a row is longer than the limit of {limit}; {_DAMAGED}") from None
 
     def _take_rows(self) -> pa.Table:
         rows, lines, self._rows, self._lines = self._rows, self._lines, [], []

@@ -87,7 +87,7 @@ def test_a_solid_archive_is_read_once_and_then_not_at_all(small_site, tmp_path, 
 
 @pytest.mark.parametrize("method", [py7zr.FILTER_BZIP2, py7zr.FILTER_LZMA2])
 def test_decoding_holds_far_less_than_the_member(site, method):
-    content = random.Random(0).randbytes(10_000) * 3000
+    content = random.Random(0).randbytes(10_000) * 6000
     if method == py7zr.FILTER_BZIP2:
         content = bytes(len(content))  # BZip2 packs repeats very slowly
     archive = Archive(site.pack(tables=[], method=method, big=content))
@@ -96,7 +96,7 @@ def test_decoding_holds_far_less_than_the_member(site, method):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert size == len(content)
-    assert peak < size * 0.9
+    assert peak < size / 2
 
 
 @pytest.mark.parametrize("streaming", [False, True])

@@ -37,13 +37,21 @@ def test_closed_labels(site, tmp_path):
     site.asked(1000000001, OwnerUserId=-1)
     site.question(1004)
     assert column("closed", site) == {
-        2: "off topic", 3: "not constructive", 4: "not a real question", 7: "too localized",
-        102: "off topic", 103: "unclear", 104: "too broad", 105: "opinion-based",
-        1000: "open", 1001: "open", 1002: "too broad",
+        2: "off topic",
+        3: "not constructive",
+        4: "not a real question",
+        7: "too localized",
+        102: "off topic",
+        103: "unclear",
+        104: "too broad",
+        105: "opinion-based",
+        1000: "open",
+        1001: "open",
+        1002: "too broad",
     }
     dropped = write_mined("closed", site.folder, tmp_path / "a.jsonl")["dropped"]
     assert dropped == {"duplicate": 2, "unknown_reason": 1, "deleted": 1, "watermark": 1, "no_first_revision": 1}
-    assert len(column("closed", site, per_label=1)) == 8
+    assert len(column("closed", site, per_label=1)) == 7
 
 
 def test_the_text_is_the_question_as_first_asked(site):

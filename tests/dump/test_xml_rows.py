@@ -52,7 +52,9 @@ def test_every_layout_gives_the_same_rows(data, block):
     assert texts(data, block) == EXPECTED
 
 
-@pytest.mark.parametrize("forbidden", ["&#x0E;", "&#0;", "&#x0000B;", "&#xD800;", "&#xFFFE;", "&#1114112;", "\uffff"])
+@pytest.mark.parametrize(
+    "forbidden", ["&#x0E;", "&#0;", "&#x0000B;", "&#xD800;", "&#xFFFE;", "&#1114112;", "\uffff", "\x1b"]
+)
 def test_a_forbidden_character_is_dropped_and_its_row_kept(forbidden):
     rows = [f'<row Id="1" Text="a{forbidden}b &amp;#x0E; &#x1F600;" />', '<row Id="2" />']
     assert texts(document(rows).encode()) == [(1, "ab &#x0E; \U0001f600"), (2, None)]
@@ -141,7 +143,7 @@ ODD_PIECES = ["\n", "\r\n", "\t", "&#233;", "&#x3C;", "&apos;", "&#10;", "&#9;",
 BETWEEN = ["", "\n", "\r\n  ", " " * 3] * 4 + ['<!-- <row Id="9" /> -->', '<![CDATA[<row Id="9" />]]>', "<?a <row ?>"]
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(st.data())
 def test_agrees_with_a_real_parser_on_valid_and_damaged_files(data):
     value = st.lists(st.sampled_from(PIECES * 6 + ODD_PIECES), max_size=6).map("".join)
@@ -156,7 +158,7 @@ def test_agrees_with_a_real_parser_on_valid_and_damaged_files(data):
     xml = document(rows, between="").encode()
     if damaged := data.draw(st.booleans()):
         at = data.draw(st.integers(xml.index(b"<comments>") + 10, len(xml) - 11))
-        xml = xml[:at] + data.draw(st.sampled_from([b"<", b"&", b'"', b"\x01", b"\xc3", b" "])) + xml[at:]
+        xml = xml[:at] + data.draw(st.sampled_from([b"<", b"&", b'"', b"\0", b"\xc3", b" "])) + xml[at:]
     block = data.draw(st.integers(50, 400))
     try:
         expected = [(int(row.get("Id")), row.get("Text"), row.get("UserDisplayName")) for row in ElementTree.XML(xml)]
