@@ -24,7 +24,7 @@ MODEL_FOLDER = "model"
 class Ranking:
     nodes: list[int]
     scores: list[float]
-    #: The estimated probability that the docs answer the question, where half of all questions have an answer.
+    #: The chance that the docs answer the question: a logistic fit on questions of which half have an answer.
     confidence: float
 
     @classmethod
@@ -58,10 +58,12 @@ class BM25Ranker:
         title = Question(question.title, "", "") if question.title else question
         return float(self.index.score(title).max(where=self.explains, initial=0))
 
+    def confidence(self, question: Question) -> float:
+        return float(expit(5.9 * self.title_match(question) - 1.9))
+
     def rank(self, questions: Sequence[Question], top_k: int) -> Iterator[Ranking]:
         for question in questions:
-            confidence = float(expit(5.9 * self.title_match(question) - 1.9))
-            yield Ranking.best(self.index.score(question), top_k, confidence)
+            yield Ranking.best(self.index.score(question), top_k, self.confidence(question))
 
     def save_pretrained(self, folder: Path) -> None:
         pass
@@ -148,7 +150,8 @@ class DOSARanker:
     def rank(self, questions: Sequence[Question], top_k: int) -> Iterator[Ranking]:
         for question in questions:
             labels, scores = zip(*self.model.rank(question.text, top_k), strict=True)
-            confidence = float(expit(5.9 * self.lexical.title_match(question) - 1.9))
+            # The model must name some label for any text, so its probabilities do not say whether the docs answer.
+            confidence = self.lexical.confidence(question)
             yield Ranking([self.nodes[label.link] for label in labels], list(scores), confidence)
 
     def save_pretrained(self, folder: Path) -> None:
