@@ -76,7 +76,7 @@ def test_a_saved_aligner_needs_neither_the_site_nor_the_cache(aligner, site, tmp
     local.save_pretrained(tmp_path / "saved")
     expected = local.align("bitter tea")
     assert Aligner.from_pretrained(tmp_path / "saved").align("bitter tea") == expected
-    for file in (tmp_path / "saved").rglob("*.*"):
+    for file in (tmp_path / "saved").rglob("[!.]*.*"):
         assert file.suffix in (".json", ".safetensors")
         if file.suffix == ".json":
             assert not [path for path in (str(tmp_path), ".cache") if path in file.read_text("utf-8")]

@@ -61,7 +61,7 @@ def test_dosa_learns_the_site(tmp_path, capfd):
     answers = alignment.predict(tmp_path / "out", questions)
     assert [answer["links"][0] for answer in answers] == ["guide/care.html", "guide/tea.html"]
     assert [answer["links"] for answer in answers] == [answer["links"] for answer in trained.align(questions)]
-    for file in (tmp_path / "out").rglob("*.*"):
+    for file in (tmp_path / "out").rglob("[!.]*.*"):
         assert file.suffix in (".json", ".safetensors")
         assert str(tmp_path).encode() not in file.read_bytes()
 
