@@ -61,9 +61,12 @@ def measure(job: str, source: Path, processes: int, cores: int, inputs: Path) ->
         process = psutil.Popen(command, env=environment, stdout=subprocess.PIPE)
         if cores < cpu_count():
             process.cpu_affinity(process.cpu_affinity()[:cores])
+        children: set[psutil.Process] = set()
         while process.poll() is None:
             with suppress(psutil.Error, OSError):
-                memory = max(memory, sum(one.memory_info().rss for one in [process, *process.children(True)]))
+                # A child that has only just been forked would count its parent's memory a second time.
+                earlier, children = children, set(process.children(recursive=True))
+                memory = max(memory, sum(one.memory_info().rss for one in [process, *(children & earlier)]))
                 disk = max(disk, folder_bytes(work))
                 process.wait(0.1)
         seconds, output = time.perf_counter() - start, process.stdout.read()
@@ -89,7 +92,8 @@ def compare(title: str, ours: str, peers: list[str], source: Path, size: int, op
         name = NAMES[job] + ("" if job == ours else f", {processes} process{'es' * (processes > 1)}")
         print(
             f"| {title} | {size / 1e6:,.0f} | {name} | {allowed} | {run.seconds:.1f} | {run.cpu_seconds:.1f} "
-            f"| {size / 1e6 / run.seconds:.0f} | {run.seconds / best.seconds:.2f} | {run.peak_memory / 1e6:,.0f} | {run.rows:,} |",
+            f"| {size / 1e6 / run.seconds:.0f} | {run.seconds / best.seconds:.2f} | "
+            f"{run.peak_memory / 1e6:,.0f} | {run.rows:,} |",
             flush=True,
         )
     assert best

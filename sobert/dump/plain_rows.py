@@ -109,7 +109,7 @@ def _pieces(data: Bytes, edges: Positions) -> pa.Array:
 
 
 def _even_pieces(data: Bytes, edges: Positions) -> pa.Array:
-    return pc.take(_pieces(data, edges), np.arange(0, len(edges) - 1, 2, np.int32), boundscheck=False)
+    return pc.take(_pieces(data, edges), np.arange(0, len(edges) - 1, 2, dtype=np.int32), boundscheck=False)
 
 
 def _take_or_null(pieces: pa.Array, at: Positions) -> pa.Array:
