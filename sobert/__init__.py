@@ -72,3 +72,8 @@ def _register_configuration(auto: ModuleType) -> None:
     from sobert.model.configuration import SOBertConfig
 
     auto.AutoConfig.register(SOBertConfig.model_type, SOBertConfig, exist_ok=True)
+
+
+@wrapt.when_imported("peft.utils.constants")
+def _register_lora_targets(constants: ModuleType) -> None:
+    constants.TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING.setdefault("sobert", ["query", "value"])

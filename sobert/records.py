@@ -6,6 +6,7 @@ import io
 import json
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -38,47 +39,62 @@ def suffix_of(path: StrPath) -> str:
 
 def read_records(path: StrPath) -> Iterator[Record]:
     """The file's rows, in order and without the empty ones."""
-    path = Path(path)
-    if not path.is_file():
-        cause = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {cause}; give a JSON Lines, CSV or Parquet file.")
+    path = _existing_file(path)
     suffix = suffix_of(path)
     if suffix not in SUFFIXES:
         raise InputError(f"{path} is not named as JSON Lines, CSV or Parquet; use one of {', '.join(SUFFIXES)}.")
-    return _read(path, suffix)
-
-
-def _read(path: Path, suffix: str) -> Iterator[Record]:
     reader = _json_records if suffix in JSON_SUFFIXES else _csv_records if suffix in CSV_SUFFIXES else _parquet_records
+    return reader(path)
+
+
+def read_text(path: StrPath) -> str:
+    """A text file as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    from bs4 import UnicodeDammit
+
+    with _opened(_existing_file(path)) as file:
+        return UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def _existing_file(path: StrPath) -> Path:
+    if not Path(path).is_file():
+        raise InputError(
+            f"{path} {'is a folder' if Path(path).is_dir() else 'does not exist'}; give the path of a file."
+        )
+    return Path(path)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as file:
-            yield from reader(file, path)
+            yield file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file ({error}); copy or compress it again.") from None
 
 
-def _json_records(file: IO[bytes], path: Path) -> Iterator[Record]:
+def _json_records(path: Path) -> Iterator[Record]:
     try:
-        for number, line in enumerate(io.TextIOWrapper(file, encoding="utf-8-sig"), 1):
-            if not line.strip():
-                continue
-            place = f"{path}, line {number}"
-            try:
-                row = json.loads(line)
-            except ValueError as error:
-                raise InputError(f"{place} is not JSON ({error.args[0]}); write one whole object a line.") from None
-            if not isinstance(row, dict):
-                raise InputError(f"{place} is not a JSON object; write one object a line.")
-            yield Record(row, place)
+        with _opened(path) as file:
+            for number, line in enumerate(io.TextIOWrapper(file, encoding="utf-8-sig"), 1):
+                if line.strip():
+                    yield _json_record(line, f"{path}, line {number}")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8, which JSON Lines requires; save it as UTF-8.") from None
 
 
-def _csv_records(file: IO[bytes], path: Path) -> Iterator[Record]:
-    from bs4 import UnicodeDammit
+def _json_record(line: str, place: str) -> Record:
+    try:
+        row = json.loads(line)
+    except ValueError as error:
+        raise InputError(f"{place} is not JSON ({error.args[0]}); write one whole object a line.") from None
+    if not isinstance(row, dict):
+        raise InputError(f"{place} is not a JSON object; write one object a line.")
+    return Record(row, place)
 
-    text = UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+def _csv_records(path: Path) -> Iterator[Record]:
+    text = read_text(path)
     if not text.strip():
         return
     csv.field_size_limit(2**31 - 1)  # a post is often longer than the default 128 KiB
@@ -116,12 +132,12 @@ def _find_header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]
     raise InputError(f"{path} has no header row; name its columns, among them `text`, or `title` and `body`.")
 
 
-def _parquet_records(file: IO[bytes], path: Path) -> Iterator[Record]:
+def _parquet_records(path: Path) -> Iterator[Record]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        rows = (row for batch in pq.ParquetFile(file).iter_batches(1024) for row in batch.to_pylist())
+        rows = (row for batch in pq.ParquetFile(path).iter_batches(1024) for row in batch.to_pylist())
         for number, row in enumerate(rows, 1):
             yield Record(row, f"{path}, row {number}")
     except (pa.ArrowException, OSError) as error:

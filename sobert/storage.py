@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ from typing import Any
 from sobert.errors import InputError
 
 StrPath = str | os.PathLike[str]
+
+# Lists what we wrote in a folder that a later run may replace.
+_WRITTEN = ".sobert-written"
 
 
 def cache_directory(*parts: str) -> Path:
@@ -32,6 +36,11 @@ def file_identity(path: StrPath) -> tuple[str, int, int, int]:
     resolved = Path(path).resolve()
     status = resolved.stat()
     return str(resolved), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def may_be_hub_id(name: StrPath) -> bool:
+    """Whether `name` is nothing on disk and has the form `model` or `owner/model`."""
+    return isinstance(name, str) and bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name)) and not os.path.exists(name)
 
 
 def digest(*values: Any) -> str:
@@ -73,7 +82,8 @@ def check_output_directory(out: StrPath, marker: str | None = None) -> None:
 def atomic_directory(out: StrPath, marker: str | None = None) -> Iterator[Path]:
     """Yield a folder that becomes `out` if the block succeeds.
 
-    An earlier output, recognised by the file `marker`, is replaced whole. Any other non-empty `out` is refused.
+    An earlier output, recognised by the file `marker`, is replaced, and what the user added to it stays.
+    Any other non-empty `out` is refused.
     """
     check_output_directory(out, marker)
     target = Path(out).resolve()
@@ -85,12 +95,29 @@ def atomic_directory(out: StrPath, marker: str | None = None) -> Iterator[Path]:
     try:
         yield partial
         check_output_directory(out, marker)
+        if marker:
+            (partial / _WRITTEN).write_text(json.dumps(sorted(_entries(partial))), encoding="utf-8")
         if target.exists():
             target.rename(earlier)
         partial.rename(target)
-        shutil.rmtree(earlier, ignore_errors=True)
+        if earlier.exists():
+            _carry_over(earlier, target)
+            shutil.rmtree(earlier, ignore_errors=True)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def _entries(folder: Path) -> list[str]:
+    return [entry.relative_to(folder).as_posix() for entry in folder.rglob("*")]
+
+
+def _carry_over(earlier: Path, target: Path) -> None:
+    listing = earlier / _WRITTEN
+    ours = set(json.loads(listing.read_bytes())) if listing.exists() else set()
+    for name in sorted(set(_entries(earlier)) - ours):
+        if os.path.lexists(earlier / name) and not os.path.lexists(target / name):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            (earlier / name).rename(target / name)
 
 
 def write_manifest(path: StrPath, kind: str, version: int, **fields: Any) -> None:

@@ -7,11 +7,12 @@ whitespace, and a code block ends in a newline. No other markup is left, so a mo
 import html
 import re
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import cmarkgfm
 from cmarkgfm.cmark import Options
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from sobert.errors import InputError
 
@@ -28,10 +29,12 @@ _TYPED_MARKER = re.compile("|".join(map(re.escape, MARKERS + CONTROL_TOKENS)))
 # Unicode reserves these non-characters for a program's own use. They are removed from the input.
 _BREAK, _CODE_EDGE, _LESS_THAN, _LINE_START = "\ufdd0\ufdd1\ufdd2\ufdd3"
 _UNWANTED = re.compile("[\x00\ud800-\udfff\ufdd0-\ufdd3\ufeff]")
+_UNWANTED_REFERENCE = re.compile(r"&#(?:x0*fdd[0-3](?![0-9a-f])|0*6497[6-9](?!\d));?", re.I)
 
 _BLOCK_TAGS = "p|pre|div|blockquote|ul|ol|li|dl|dt|dd|h[1-6]|hr|table|tr|section|article|html|body"
 _OPENS_WITH_BLOCK = re.compile(rf"\s*(?:<!--.*?-->\s*)*+<(?:{_BLOCK_TAGS})(?:\s[^<>]*)?/?>", re.I | re.S)
-_BLOCK_EDGE = re.compile(rf"(?=</?(?:{_BLOCK_TAGS}|br|td|th)[\s/>])", re.I)
+_HAS_CODE, _HIDES_TEXT = re.compile("<(?:pre|code)", re.I), re.compile("<(?:script|style)", re.I)
+_BLOCK_EDGE = re.compile(rf"<(?=/?(?:{_BLOCK_TAGS}|br|td|th)[\s/>])", re.I)
 
 # The HTML that Stack Exchange honours inside Markdown. Any other tag is the author's text.
 _PAIRED_TAGS = "a|b|blockquote|code|del|dd|dl|dt|em|h[1-3]|i|kbd|li|ol|p|pre|s|strike|strong|sub|sup|ul"
@@ -42,18 +45,21 @@ _CLOSING_TAG = re.compile(r"<(/\w+)>")
 _MAY_BE_MARKUP = re.compile(r"[`*_\\&]|\]\(|\[(?:meta-)?tag:|<(?:https?|ftp)://")
 _TAG_LINK = re.compile(r"\[(?:meta-)?tag:([^\s\]]{1,35})\]")
 # Posts written before Stack Exchange adopted CommonMark leave out the space: `##Heading`.
-_TIGHT_HEADING = re.compile(r"(?<=<p>)#{1,6}(?=[^\s#\d])(?!include|define|import|pragma|if|!)([^\n]{1,200}?)#*(?:\n|</p>)")
+_TIGHT_HEADING = re.compile(
+    r"(?<=<p>)#{1,6}(?=[^\s#\d])(?!include|define|import|pragma|if|!)([^\n]{1,200}?)#*(?:\n|</p>)"
+)
 # Renderers disagree on whether a typed `1)` starts a list, and a rendered list has no numbers in its text.
-_LIST_MARK = re.compile(r"^(?:(?:\d{1,2}[.)]|[-*+]) )+", re.M)
+_LIST_MARK = re.compile(r"\n(?:(?:\d{1,2}[.)]|[-*+]) )+")
 _SPOILER = re.compile(r"^( {0,3}>)!", re.M)
 
-_URL = re.compile(r"(?:(?:https?|ftps?)://|(?<![\w.])www\.(?=[\w-]+\.\w))[^\s<>\"`]+", re.I)
+_URL_START = re.compile(r"(?=[hfwHFW])(?i:(?:https?|ftps?)://(?=[\w\[{%$])|(?<![\w.])www\.(?=[\w-]+\.\w))")
+# A bracket, or what else ends a URL. An apostrophe does so unless a word goes on after it.
+_URL_STOP = re.compile(rf"[()\[\]{{}}\s<>\"`{_CODE_EDGE}]|'(?!\w)|\Z")
 _ADDRESS_START = re.compile(r"(?<![\w.+%-])[\w.+%-]{1,64}\Z")
-# Only real top-level domains count, or `x@self.weight` would be an address. `git@host.com:path` is not one either.
-_ADDRESS_END = re.compile(
-    r"@(?:[a-z0-9-]{1,63}\.){1,8}(?:[a-z]{2}|com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|pro|tech|email|online)"
-    r"(?![\w(-]|\.\w|:[\w/~])",
-    re.I,
+# `git@host.com:path` is no address. In code only common top-level domains count, or `x@self.weight` would be one.
+_ADDRESS_END, _ADDRESS_END_IN_CODE = (
+    re.compile(rf"@(?:[a-z0-9-]{{1,63}}\.){{1,8}}(?:{top_level})(?![\w(-]|\.\w|:[\w/~])", re.I)
+    for top_level in ("[a-z]{2,24}", "[a-z]{2}|com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|pro|tech|email|online")
 )
 _CODE = re.compile(f"{CODE_START}(.*?){CODE_END}", re.S)
 
@@ -71,7 +77,10 @@ def check_format(format: str) -> str:
 
 def to_text(post: str, format: str | None = None) -> str:
     """The model's text for one post, comment or title. `comment` is the inline Markdown of comments."""
-    post = _UNWANTED.sub("", post)
+    # Here and below, a quick test spares most posts a pattern's search: a corpus is tens of millions of calls.
+    if not post.isascii() or "\0" in post:
+        post = _UNWANTED.sub("", post)
+    post = _UNWANTED_REFERENCE.sub(" ", post)
     if "\r" in post:
         post = post.replace("\r\n", "\n").replace("\r", "\n")
     format = check_format(format) if format else detect_format(post)
@@ -110,9 +119,9 @@ def code_blocks(text: str) -> list[str]:
 
 
 def _comment_text(comment: str) -> str:
-    comment = " ".join(comment.split("\n"))
-    if not _MAY_BE_MARKUP.search(comment):
-        return _abstract(_LIST_MARK.sub("", " ".join(comment.split())))
+    comment = comment.replace("\n", " ")
+    if not any(map(comment.__contains__, "`*_\\&[]<")) or not _MAY_BE_MARKUP.search(comment):
+        return _abstract(_without_list_marks(_single_spaced(comment)))
     # Behind a first word nothing can start a block, and with `<` hidden nothing is a tag.
     hidden = re.sub(r"<(?!(?:https?|ftp)://)", _LESS_THAN, comment)
     rendered = cmarkgfm.markdown_to_html(f"{_LINE_START} {hidden}")
@@ -141,60 +150,70 @@ def _finish_markdown(rendered: str) -> str:
 
 
 def _html_text(markup: str) -> str:
-    tree = LexborHTMLParser(_BLOCK_EDGE.sub(_BREAK, markup))
-    tree.strip_tags(["script", "style"])
+    tree = LexborHTMLParser(_BLOCK_EDGE.sub(_BREAK + "<", markup))
+    if _HIDES_TEXT.search(markup):
+        tree.strip_tags(["script", "style"])
     body = tree.body
     if body is None:
         return ""
+    code = _take_code(body) if _HAS_CODE.search(markup) else []
+    lines = map(_single_spaced, body.text().split(_BREAK))
+    text = _abstract(_without_list_marks("\n".join(filter(None, lines))))
+    if not code:
+        return text
+    marked = [f"{CODE_START}{_abstract(content, _ADDRESS_END_IN_CODE)}{CODE_END}" for content in code]
+    return "".join(chain.from_iterable(zip(text.split(_CODE_EDGE), [*marked, ""], strict=True)))
+
+
+def _take_code(body: LexborNode) -> list[str]:
+    """The text of each outermost `<pre>` or `<code>`, which leaves `_CODE_EDGE` in the tree in its place."""
     code = []
-    nested: set[int] = set()
-    for node in body.css("pre, code"):
-        if node.mem_id in nested:
-            continue
-        nested.update(inner.mem_id for inner in node.css("pre, code"))
-        content = node.text()
+    for node in body.css(":is(pre, code):not(pre *, code *)"):
+        content, after = node.text().replace(_BREAK, "\n"), ""
         if node.tag == "pre":
-            content = content.replace(_BREAK, "\n").rstrip().lstrip("\n") + "\n"
-            code.append((node, content, _BREAK))
-        else:
-            code.append((node, content.replace(_BREAK, "\n"), ""))
-    for node, content, after in code:
+            content, after = content.rstrip().lstrip("\n") + "\n", _BREAK
         node.replace_with((_CODE_EDGE if content.strip() else " ") + after)
-    lines = (" ".join(line.split()) for line in body.text().split(_BREAK))
-    prose = _abstract(_LIST_MARK.sub("", "\n".join(filter(None, lines)))).split(_CODE_EDGE)
-    marked = [f"{CODE_START}{_abstract(content)}{CODE_END}" for _, content, _ in code if content.strip()]
-    return "".join(piece for pair in zip(prose, [*marked, ""], strict=True) for piece in pair)
+        code.append(content)
+    return [content for content in code if content.strip()]
 
 
-def _abstract(text: str) -> str:
+def _without_list_marks(text: str) -> str:
+    # A pattern that opens with a literal is searched far faster than one that opens with `^`.
+    return _LIST_MARK.sub("\n", "\n" + text)[1:]
+
+
+def _single_spaced(line: str) -> str:
+    line = line.strip()
+    return line if line.isprintable() and "  " not in line else " ".join(line.split())
+
+
+def _abstract(text: str, address_end: re.Pattern[str] = _ADDRESS_END) -> str:
     """Disarm the markers that the author typed, then put ours in place of URLs and e-mail addresses."""
-    text = _TYPED_MARKER.sub(lambda typed: typed[0][0] + WORD_JOINER + typed[0][1:], text)
-    if "://" in text or "ww." in text:
-        text = _URL.sub(_replace_url, text)
-    return _replace_addresses(text) if "@" in text else text
+    if "<" in text or "[" in text:
+        text = _TYPED_MARKER.sub(lambda typed: typed[0][0] + WORD_JOINER + typed[0][1:], text)
+    if "://" in text or "ww." in text or "WW." in text:
+        text = _replace_urls(text)
+    return _replace_addresses(text, address_end) if "@" in text else text
 
 
-def _replace_url(match: re.Match[str]) -> str:
-    """The marker, then the punctuation and unopened brackets that followed the URL rather than belonged to it."""
-    found = match[0]
-    url = re.split(f"{_CODE_EDGE}|'(?![a-z]+[\\w/%(-])", found, maxsplit=1)[0]
-    depth = 0
-    for bracket in re.finditer(r"[()\[\]{}]", url):
-        depth += 1 if bracket[0] in "([{" else -1
-        if depth < 0:
-            url = url[: bracket.start()]
-            break
-    url = url.rstrip(".,;:!?")
-    if url.endswith("://"):
-        url = ""
-    rest = found[len(url) :]
-    return URL + rest if url else rest
+def _replace_urls(text: str) -> str:
+    pieces, done = [], 0
+    while start := _URL_START.search(text, done):
+        # A URL keeps the brackets that it opens, but not one that closes around it, nor its sentence's punctuation.
+        depth = 0
+        for stop in _URL_STOP.finditer(text, start.end()):
+            depth += {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}.get(stop[0], -len(text))
+            if depth < 0:
+                break
+        pieces += [text[done : start.start()], URL]
+        done = start.end() + len(text[start.end() : stop.start()].rstrip(".,;:!?"))
+    return "".join(pieces) + text[done:]
 
 
-def _replace_addresses(text: str) -> str:
+def _replace_addresses(text: str, address_end: re.Pattern[str]) -> str:
     # Searching from the `@` keeps this linear and skips the many `@name` replies at once.
     pieces, done = [], 0
-    for end in _ADDRESS_END.finditer(text):
+    for end in address_end.finditer(text):
         if start := _ADDRESS_START.search(text, max(done, end.start() - 64), end.start()):
             pieces += [text[done : start.start()], EMAIL]
             done = end.end()

@@ -3,14 +3,17 @@
 import dataclasses
 import difflib
 import logging
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from transformers import PrinterCallback, ProgressCallback, Trainer
+from tqdm.auto import tqdm
+from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from sobert.errors import InputError, first_line
+from sobert.model.loading import quietly
 
 logger = logging.getLogger(__name__)
 Arguments = TypeVar("Arguments")
@@ -38,20 +41,24 @@ def training_arguments(cls: type[Arguments], defaults: Mapping[str, Any], overri
         raise InputError(f"The training options are not valid: {first_line(error)}") from error
 
 
-class _Progress(ProgressCallback):
-    """The stock bar, with log lines sent to `logging` instead of standard output."""
+class _Bar(ProgressCallback):
+    """The stock bar, less its log lines, which go to standard output."""
 
     def on_prediction_step(self, *args: Any, **kwargs: Any) -> None:
         pass
 
+    on_log = on_prediction_step
+
+
+class _LogLines(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **kwargs: Any) -> None:
         shown = {
             name: f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
             for name, value in logs.items()
             if isinstance(value, int | float) and name not in _UNPRINTED and not name.endswith(_UNPRINTED_ENDINGS)
         }
-        if self.training_bar is not None and shown:
-            with self.training_bar.external_write_mode():
+        if state.is_world_process_zero and shown:
+            with tqdm.external_write_mode(sys.stderr):
                 logger.info("step %d: %s", state.global_step, ", ".join(f"{k} {v}" for k, v in shown.items()))
 
 
@@ -62,9 +69,11 @@ class QuietTrainer(Trainer):
         super().__init__(*args, **kwargs)
         self.remove_callback(PrinterCallback)
         if self.pop_callback(ProgressCallback):
-            self.add_callback(_Progress)
+            self.add_callback(_Bar)
+        self.add_callback(_LogLines)
 
     def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
-        super()._save(output_dir, state_dict)
+        with quietly():
+            super()._save(output_dir, state_dict)
         if self.args.should_save:
             Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)

@@ -39,3 +39,17 @@ def shared_data():
     if not path.is_dir():
         pytest.skip("the real data is not at ../shared/data")
     return path
+
+
+@pytest.fixture(scope="session")
+def sample_dump():
+    return REPOSITORY / "examples" / "sample-dump"
+
+
+@pytest.fixture(scope="session")
+def pretrained(sample_dump, tmp_path_factory):
+    """A tiny SOBert after a short run on the sample dump."""
+    import sobert
+
+    out = tmp_path_factory.mktemp("pretrained") / "model"
+    return sobert.pretrain(sample_dump, out, max_length=128, tokens_per_step=1024, learning_rate=1e-3, vocab_size=800)

@@ -11,6 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.attention.varlen import varlen_attn
 
+# On a CPU, half-precision attention builds a kernel for each new length, which a shorter document does not repay.
+_SHORTEST_HALF_PRECISION = 384
+
 
 @dataclass(frozen=True)
 class MaskedAttention:
@@ -57,8 +60,14 @@ Attention = MaskedAttention | DocumentAttention
 def _one_document_at_a_time(query: Tensor, key: Tensor, value: Tensor, edges: Tensor, dropout: float) -> Tensor:
     lengths = edges.diff().tolist()
     documents = zip(*(part[None].split(lengths, dim=1) for part in (query, key, value)), strict=True)
-    unmasked = MaskedAttention(None)
-    return torch.cat([unmasked(*document, dropout)[0] for document in documents], dim=1)
+    unmasked, device = MaskedAttention(None), query.device.type
+    contexts = []
+    with torch.autocast(device, enabled=False):
+        for length, parts in zip(lengths, documents, strict=True):
+            dtype = torch.float32 if device == "cpu" and length < _SHORTEST_HALF_PRECISION else query.dtype
+            queries, keys, values = (part.to(dtype) for part in parts)
+            contexts.append(unmasked(queries, keys, values, dropout)[0].to(query.dtype))
+    return torch.cat(contexts, dim=1)
 
 
 def document_starts(position_ids: Tensor, attention_mask: Tensor | None = None) -> Tensor:

@@ -18,6 +18,10 @@ _HELD_OUT_ONE_IN = 20
 _MOST_HELD_OUT = 10_000
 
 
+class Sources(list[str]):
+    """Names of dumps and corpora. In a plain list, strings that are no paths here are taken for texts."""
+
+
 @dataclass(frozen=True)
 class CorpusTexts:
     name: str
@@ -58,6 +62,8 @@ def open_corpus(source: Any) -> CorpusTexts:
         return source
     if isinstance(source, str | os.PathLike):
         return _open_paths([source])
+    if isinstance(source, Sources):
+        return _open_paths(source)
     splits = dict(source) if isinstance(source, Mapping) else {None: source}
     if all(hasattr(part, "_fingerprint") for part in splits.values()):
         fingerprints = [(name, part._fingerprint) for name, part in splits.items()]

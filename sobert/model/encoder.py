@@ -65,7 +65,9 @@ class SOBertSelfAttention(nn.Module):
     def forward(self, hidden: Tensor, attend: Attention) -> tuple[Tensor, Tensor | None]:
         if hidden.device.type != "meta" and torch.is_autocast_enabled(hidden.device.type):
             hidden = hidden.to(torch.get_autocast_dtype(hidden.device.type))  # once, not once a projection
-        query, key, value = (part(hidden).unflatten(-1, (self.heads, -1)) for part in (self.query, self.key, self.value))
+        query, key, value = (
+            part(hidden).unflatten(-1, (self.heads, -1)) for part in (self.query, self.key, self.value)
+        )
         context, weights = attend(query, key, value, self.dropout_probability if self.training else 0.0)
         return context.flatten(-2), weights
 

@@ -114,7 +114,14 @@ class SOBertForMaskedLM(SOBertPreTrainedModel):
             keep = labelled_indices(labels)
             labels = labels.flatten()[keep]
         encoded = self.bert(
-            input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds, keep=keep, return_dict=True, **kwargs
+            input_ids,
+            attention_mask,
+            token_type_ids,
+            position_ids,
+            inputs_embeds,
+            keep=keep,
+            return_dict=True,
+            **kwargs,
         )
         logits, loss = self.head(encoded.last_hidden_state, labels, loss_only)
         if labels is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 from safetensors import SafetensorError
@@ -11,31 +12,44 @@ from transformers.utils import logging as transformers_logging
 
 from sobert.errors import InputError, first_line
 from sobert.model.configuration import MEGATRON_MODEL_TYPE, SOBertConfig
-from sobert.storage import StrPath
+from sobert.storage import StrPath, may_be_hub_id
 
 # RoBERTa and its kin number their positions from 2.
 _POSITION_OFFSET = 2
 
 
 @contextmanager
-def _opening(name: StrPath, part: str) -> Iterator[None]:
-    path = Path(name)
-    looks_local = path.is_absolute() or str(name).startswith(".") or len(path.parts) > 2 or path.exists()
-    if looks_local and not path.is_dir():
-        raise InputError(f"{name} is not a folder; give a model's folder or its name on the Hub.")
-    # The load report lists a new head as missing, which is the point of fine-tuning and only alarms.
+def quietly() -> Iterator[None]:
+    """Without transformers' bars, or its load report, which lists a new head as missing and only alarms."""
     verbosity = transformers_logging.get_verbosity()
     transformers_logging.set_verbosity_error()
+    hook = transformers_logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     try:
         yield
-    except InputError:
-        raise
-    except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(
-            f"Cannot open the {part} of {name} ({first_line(error)}); give a model's folder or its name on the Hub."
-        ) from error
     finally:
         transformers_logging.set_verbosity(verbosity)
+        transformers_logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def _opening(name: StrPath, part: str) -> Iterator[None]:
+    remedy = "give a model's folder or its name on the Hub."
+    if not Path(name).is_dir() and not may_be_hub_id(name):
+        raise InputError(f"{name} is not a folder; {remedy}")
+    try:
+        with quietly():
+            yield
+    except InputError:
+        raise
+    except (OSError, ValueError, SafetensorError, UnpicklingError) as error:
+        raise InputError(f"Cannot open the {part} of {name} ({first_line(error)}); {remedy}") from error
+
+
+def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+    with quietly():
+        model.save_pretrained(folder)
+        if tokenizer is not None:
+            tokenizer.save_pretrained(folder)
 
 
 def load_config(name: StrPath, **fields: Any) -> PreTrainedConfig:
@@ -47,7 +61,9 @@ def load_config(name: StrPath, **fields: Any) -> PreTrainedConfig:
         return config
 
 
-def load_model(model_class: Any, name: StrPath, config: PreTrainedConfig | None = None, **options: Any) -> PreTrainedModel:
+def load_model(
+    model_class: Any, name: StrPath, config: PreTrainedConfig | None = None, **options: Any
+) -> PreTrainedModel:
     """`model_class` is an Auto class or one of ours. A new head is fine; an encoder with missing layers is not."""
     config = config or load_config(name)
     with _opening(name, "weights"):

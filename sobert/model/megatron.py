@@ -9,7 +9,7 @@ from sobert.errors import InputError
 from sobert.model.configuration import SOBertConfig
 from sobert.model.encoder import SOBertModel
 from sobert.model.heads import SOBertForMaskedLM, SOBertForSequenceClassification, SOBertForTokenClassification
-from sobert.model.loading import load_config, load_model, load_tokenizer
+from sobert.model.loading import load_config, load_model, load_tokenizer, save_model
 from sobert.storage import StrPath, atomic_directory
 
 _CLASSES = (SOBertModel, SOBertForMaskedLM, SOBertForSequenceClassification, SOBertForTokenClassification)
@@ -26,7 +26,6 @@ def export_megatron(model: StrPath, out: StrPath) -> Path:
         fields = {k: v for k, v in source.config.to_dict().items() if k not in ("model_type", "sobert_format")}
         stock = getattr(transformers, ours.__name__.replace("SOBert", "MegatronBert"))(MegatronBertConfig(**fields))
         stock.to(source.dtype).load_state_dict(source.state_dict())
-        stock.save_pretrained(folder)
-        if not Path(model).is_dir() or Path(model, "tokenizer_config.json").exists():
-            load_tokenizer(model).save_pretrained(folder)
+        has_tokenizer = not Path(model).is_dir() or Path(model, "tokenizer_config.json").exists()
+        save_model(stock, load_tokenizer(model) if has_tokenizer else None, folder)
     return Path(out)

@@ -50,7 +50,9 @@ def train_tokenizer(
     `corpus` is a `Dataset`, a list of texts, or the path of a corpus or a dump.
     """
     if vocab_size < SMALLEST_VOCABULARY:
-        raise InputError(f"vocab_size {vocab_size} cannot hold the bytes and markers; use {SMALLEST_VOCABULARY} or more.")
+        raise InputError(
+            f"vocab_size {vocab_size} cannot hold the bytes and markers; use {SMALLEST_VOCABULARY} or more."
+        )
     if out is not None:
         check_output_directory(out)
     texts = open_corpus(corpus)
@@ -67,7 +69,8 @@ def train_tokenizer(
     trainer = trainers.BpeTrainer(
         vocab_size=vocab_size - len(MARKERS),
         min_frequency=2,
-        special_tokens=list(CONTROL_TOKENS),
+        # A word carries its leading space, so the mask that stands for one must take that space too.
+        special_tokens=[AddedToken(token, lstrip=token == MASK, special=True) for token in CONTROL_TOKENS],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
@@ -87,8 +90,7 @@ def train_tokenizer(
         pad_token=PAD,
         cls_token=CLS,
         sep_token=SEP,
-        # A word carries its leading space, so the mask that stands for one must take that space too.
-        mask_token=AddedToken(MASK, lstrip=True, special=True, normalized=False),
+        mask_token=MASK,
         model_max_length=max_length,
         model_input_names=["input_ids", "attention_mask"],
         clean_up_tokenization_spaces=False,

@@ -46,7 +46,9 @@ class PretrainingArguments(TrainingArguments):
         super().__post_init__()
 
 
-def pretraining_arguments(out: str, size: str | None, preset: str | None, given: Mapping[str, Any]) -> PretrainingArguments:
+def pretraining_arguments(
+    out: str, size: str | None, preset: str | None, given: Mapping[str, Any]
+) -> PretrainingArguments:
     """`size` is None for a model that is pretrained already."""
     recipe = RECIPES[size] if size and size_named(size) else CONTINUED
     defaults = {
@@ -98,7 +100,9 @@ def row_layout(args: PretrainingArguments, config: Any, limit: int | None) -> Ro
     return RowLayout(max_length, row_tokens=max(max_length, 2 ** int(math.log2(max(device_tokens, 1)))), packed=False)
 
 
-def plan_steps(args: PretrainingArguments, given: Mapping[str, Any], rows: Rows, size: str | None, config: Any) -> dict[str, Any]:
+def plan_steps(
+    args: PretrainingArguments, given: Mapping[str, Any], rows: Rows, size: str | None, config: Any
+) -> dict[str, Any]:
     """The fields that depend on the corpus, the model and the devices, less those that the user gave."""
     row_tokens = rows.layout.row_tokens
     # Padded rows differ in length, so a batch of several would be mostly padding.
@@ -133,7 +137,9 @@ def plan_steps(args: PretrainingArguments, given: Mapping[str, Any], rows: Rows,
     }
 
 
-def _split_step(args: PretrainingArguments, given: Mapping[str, Any], row_tokens: int, most_tokens: int) -> tuple[int, int]:
+def _split_step(
+    args: PretrainingArguments, given: Mapping[str, Any], row_tokens: int, most_tokens: int
+) -> tuple[int, int]:
     """The rows in one device's batch, and the batches in a step."""
     batch, accumulation = given.get("per_device_train_batch_size"), given.get("gradient_accumulation_steps")
     if batch and accumulation and "tokens_per_step" not in given:

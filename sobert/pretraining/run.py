@@ -132,6 +132,8 @@ def build_trainer(
         MaskedRows(held_out, eval_rows, vocabulary, probability=args.mask_probability, seed=0, always_hide=True),
         processing_class=vocabulary,
     )
+    if args.fsdp and not trainer.is_fsdp_enabled:  # accelerate would quietly run without it
+        raise InputError("FSDP needs GPUs and a launcher; start with torchrun or accelerate launch, or leave it out.")
     settings = {
         "model": size or start.fingerprint(model),
         "corpus": train.summary["content"],
@@ -169,7 +171,10 @@ def _train(trainer: PretrainingTrainer, settings: dict[str, Any]) -> dict[str, A
     trainer.train(resume_from_checkpoint=checkpoint)
 
     history = trainer.state.log_history
-    if not any("eval_loss" in entry and entry["step"] == args.max_steps for entry in history) or args.load_best_model_at_end:
+    if (
+        not any("eval_loss" in entry and entry["step"] == args.max_steps for entry in history)
+        or args.load_best_model_at_end
+    ):
         trainer.evaluate()
     metrics = {
         "parameters": parameters,

@@ -67,7 +67,9 @@ def _look_at_neighbours(model: SOBertForMaskedLM) -> None:
     embeddings.word_embeddings.weight[:, :head] = 0
     embeddings.token_type_embeddings.weight.zero_()
     embeddings.position_embeddings.weight.zero_()
-    embeddings.position_embeddings.weight[:, :head] = amplitude * torch.stack([angles.cos(), angles.sin()], -1).flatten(1)
+    embeddings.position_embeddings.weight[:, :head] = amplitude * torch.stack([angles.cos(), angles.sin()], -1).flatten(
+        1
+    )
 
     position_power = amplitude**2 * head / 2
     variance = (position_power + config.initializer_range**2 * (config.hidden_size - head)) / config.hidden_size

@@ -86,7 +86,8 @@ class PretrainingTrainer(QuietTrainer):
     @torch.no_grad()
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         """The mean loss over the held-out rows' hidden tokens."""
-        model, rows, size = self.model_wrapped.eval(), self.eval_dataset, self.args.per_device_eval_batch_size
+        model, rows, size = self.model_wrapped, self.eval_dataset, self.args.per_device_eval_batch_size
+        model.eval()
         rank = dist.get_rank() if device_count() > 1 else 0
         totals = torch.zeros(2, device=self.args.device)
         for first in range(0, len(rows), size * device_count()):

@@ -1,0 +1,59 @@
+"""The `sobert` command: arguments in, one library call, output out. Heavy imports wait until a command needs them."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from sobert import __version__
+from sobert.commands import data, pretraining, tasks
+from sobert.errors import InputError, TrainingError, first_line
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="sobert", description="Language models for Stack Overflow text, and links from questions to documentation."
+    )
+    parser.add_argument("--version", action="version", version=f"sobert {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for group in (data, pretraining, tasks):
+        group.add_commands(commands)
+    return parser
+
+
+def _configure_process() -> None:
+    # Huge pages spare torch a page fault for every 4 KiB of each large tensor: a fifth of a training step on a CPU.
+    if sys.platform == "linux":
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    logger = logging.getLogger("sobert")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.propagate = False
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    namespace, unknown = parser.parse_known_args(argv)
+    options = vars(namespace)
+    if unknown and options.get("text", "") is None and not unknown[0].startswith("--"):
+        options["text"] = unknown.pop(0)  # argparse leaves an optional positional behind when a flag precedes it
+    if "flags" in options:
+        options["flags"] = unknown
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    _configure_process()
+    try:
+        options.pop("run")(**options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wanted. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, TrainingError, OSError) as error:
+        print(f"sobert: {first_line(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("sobert: interrupted; run the same command again to go on.", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""Each command's arguments and its one library call."""

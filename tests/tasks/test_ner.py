@@ -1,0 +1,82 @@
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sobert import InputError
+from sobert.tasks import ner
+
+NAMES = {"Language": ["C++", "Python", "Java"], "Library_Function": ["os.path.join", "json.loads"]}
+
+
+@pytest.fixture(scope="module")
+def model(pretrained, tmp_path_factory):
+    folder, draw, sentences = tmp_path_factory.mktemp("ner"), random.Random(0), []
+    for _ in range(300):
+        words = [
+            (word, "O")
+            for word in draw.choices(
+                ["use", "in", "or", "see", "the", "with", ",", ".", "x", "&"], k=draw.choice([6, 20, 80])
+            )
+        ]
+        for kind, names in NAMES.items():
+            words.insert(draw.randrange(len(words) + 1), (draw.choice(names), f"B-{kind}"))
+        sentences.append("".join(f"{word}\t{tag}\r\n" for word, tag in words))
+    (folder / "train.txt").write_text("\t\r\n".join(sentences))
+    return ner.finetune(folder, pretrained, out=folder / "model", num_train_epochs=5)
+
+
+@pytest.mark.parametrize(
+    "post",
+    [
+        "use os.path.join in C++, or see the x.",
+        '<p>use &amp; <a title="C++" href="http://a.org/C++"><code>os.path.join</code></a> in <b>C++</b></p><pre>Java\n</pre>',
+        "[use](http://a.org/C++) `os.path.join` in **C++**\r\n\r\n    Java\r\n",
+        "use the x " * 300 + "os.path.join in C++",
+    ],
+    ids=["plain", "html", "markdown", "long"],
+)
+def test_spans_count_characters_of_the_post_as_given(model, post):
+    found = [(e["start"], e["end"], e["label"]) for e in ner.predict(model, post)["entities"]]
+    function, language = post.rindex("os.path.join"), post.rindex("C++")
+    assert found == [(function, function + 12, "Function"), (language, language + 3, "Language")]
+
+
+@given(
+    st.lists(st.sampled_from(["Python", "C++", "<p>", "`", " ", "\n", "&lt;", "é", "😀", "http://a.b"])).map("".join)
+)
+def test_spans_are_ordered_and_inside_any_post(model, post):
+    edges = [edge for entity in ner.predict(model, post)["entities"] for edge in (entity["start"], entity["end"])]
+    assert [0, *edges, len(post)] == sorted([0, *edges, len(post)])
+
+
+def test_a_bad_line_is_named(tmp_path):
+    (tmp_path / "a.txt").write_text("a\tO\nb\tNoun\n")
+    with pytest.raises(InputError, match=r"a\.txt, line 2 has no BIO tag"):
+        ner.load(tmp_path / "a.txt")
+
+
+def test_the_corpus_and_the_score_match_the_reference_scorer(shared_data, pretrained, tmp_path):
+    assert ner.load(shared_data / "ner").num_rows == {"train": 9263, "validation": 2936, "test": 3108}
+    gold = tmp_path / "part.txt"
+    gold.write_text("".join((shared_data / "ner" / "train.txt").read_text().splitlines(keepends=True)[:12_000]))
+    model = ner.finetune(
+        {"train": ner.load(gold)["train"]}, pretrained, out=tmp_path / "model", learning_rate=2e-3, num_train_epochs=10
+    )
+
+    def scorer(*paths):
+        command = [sys.executable, shared_data.parent / "scorers" / "score_ner.py", gold, *paths]
+        return [json.loads(line) for line in subprocess.check_output(command).splitlines()]
+
+    sentences = scorer()
+    said = [
+        json.dumps(row | result) for row, result in zip(sentences, ner.predict(model, sentences, "plain"), strict=True)
+    ]
+    (tmp_path / "said.jsonl").write_text("\n".join(said))
+    theirs = scorer(tmp_path / "said.jsonl")[0]["f1"]
+    assert theirs > 0.05
+    assert ner.evaluate(model, gold)["span_f1"] == pytest.approx(theirs, abs=1e-4)

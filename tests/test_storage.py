@@ -1,0 +1,52 @@
+import pytest
+
+from sobert.errors import InputError
+from sobert.storage import atomic_directory, atomic_file, read_manifest, write_manifest
+
+
+def write(out, *names, fail=False):
+    with atomic_directory(out, "marker") as folder:
+        for name in ("marker", *names):
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(name)
+        if fail:
+            raise KeyboardInterrupt
+
+
+def visible(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file())
+
+
+def test_a_failure_leaves_the_earlier_output(tmp_path):
+    write(tmp_path / "out", "old")
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path / "out", "new", fail=True)
+    with pytest.raises(ZeroDivisionError), atomic_file(tmp_path / "out" / "old") as partial:
+        partial.write_text("half")
+        raise ZeroDivisionError
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert visible(tmp_path / "out") == ["marker", "old"]
+    assert (tmp_path / "out" / "old").read_text() == "old"
+
+
+def test_replacing_an_output_drops_our_files_and_keeps_the_users(tmp_path):
+    write(tmp_path / "out", "part/old")
+    (tmp_path / "out" / "part" / "notes").write_text("mine")
+    for _ in range(2):
+        write(tmp_path / "out", "new")
+        assert visible(tmp_path / "out") == ["marker", "new", "part/notes"]
+
+
+def test_a_strangers_folder_is_refused(tmp_path):
+    (tmp_path / "thesis").write_text("x")
+    with pytest.raises(InputError, match="already holds other files"):
+        write(tmp_path)
+
+
+def test_manifests_check_kind_and_version(tmp_path):
+    write_manifest(tmp_path / "m.json", "corpus", 2, rows=3)
+    assert read_manifest(tmp_path / "m.json", "corpus", 2)["rows"] == 3
+    with pytest.raises(InputError, match="upgrade sobert"):
+        read_manifest(tmp_path / "m.json", "corpus", 1)
+    with pytest.raises(InputError, match="does not describe a sobert task"):
+        read_manifest(tmp_path / "m.json", "task", 2)
