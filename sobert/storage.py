@@ -120,6 +120,26 @@ def _carry_over(earlier: Path, target: Path) -> None:
             (earlier / name).rename(target / name)
 
 
+@contextmanager
+def making(entry: Path) -> Iterator[Path | None]:
+    """Yield a folder that becomes the cache's `entry` if the block succeeds, or None if another process has made it."""
+    from filelock import FileLock
+
+    with FileLock(entry.with_name(entry.name + ".lock")):
+        if entry.exists():
+            yield None
+            return
+        # The name is fixed so that the gigabytes left by a killed run are reclaimed by the next.
+        partial = entry.with_name(entry.name + ".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        try:
+            yield partial
+            partial.rename(entry)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
 def write_manifest(path: StrPath, kind: str, version: int, **fields: Any) -> None:
     manifest = {"format": f"sobert-{kind}", "version": version, **fields}
     with atomic_file(path) as partial:

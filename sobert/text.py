@@ -24,6 +24,7 @@ PAD, CLS, SEP, MASK = CONTROL_TOKENS = ("[PAD]", "[CLS]", "[SEP]", "[MASK]")
 
 # A marker that the author typed gets this invisible character after its bracket, so that it stays ordinary text.
 WORD_JOINER = "\u2060"
+MARKER = re.compile("|".join(map(re.escape, MARKERS)))
 _TYPED_MARKER = re.compile("|".join(map(re.escape, MARKERS + CONTROL_TOKENS)))
 
 # Unicode reserves these non-characters for a program's own use. They are removed from the input.
@@ -61,7 +62,7 @@ _ADDRESS_END, _ADDRESS_END_IN_CODE = (
     re.compile(rf"@(?:[a-z0-9-]{{1,63}}\.){{1,8}}(?:{top_level})(?![\w(-]|\.\w|:[\w/~])", re.I)
     for top_level in ("[a-z]{2,24}", "[a-z]{2}|com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|pro|tech|email|online")
 )
-_CODE = re.compile(f"{CODE_START}(.*?){CODE_END}", re.S)
+CODE = re.compile(f"{CODE_START}(.*?){CODE_END}", re.S)
 
 
 def detect_format(post: str) -> str:
@@ -115,7 +116,7 @@ def post_parts(post: Post, format: str | None = None) -> tuple[str, str, str | N
 
 def code_blocks(text: str) -> list[str]:
     """The code, inline or in blocks, of a text that `to_text` made."""
-    return _CODE.findall(text)
+    return CODE.findall(text)
 
 
 def _comment_text(comment: str) -> str:

@@ -11,7 +11,7 @@ from sobert.commands.options import add_command, add_format, training_fields
 from sobert.commands.output import libraries_on_stderr, print_answer, print_json, print_report
 from sobert.errors import InputError
 from sobert.records import Record, read_records
-from sobert.tasks.saved import task_of
+from sobert.saved import saved_task
 
 _ALIGNMENT_OPTIONS = ("docs", "method", "base_url", "root", "depth")
 
@@ -81,14 +81,14 @@ def _finetune(task: str, flags: list[str], config: str | None = None, **options:
 
 
 def _evaluate(model: str, **options: Any) -> None:
-    task = task_of(model)
-    if task.__name__.endswith("alignment"):
+    task = _task_of(model)
+    if saved_task(model) == "alignment":
         _refuse(options, ["split"], "is not for an aligner")
     print_report(task.evaluate(model, **options))
 
 
 def _predict(model: str, text: str | None, input: str | None = None, format: str | None = None) -> None:
-    rows, task = _rows(text, input), task_of(model)
+    rows, task = _rows(text, input), _task_of(model)
     if rows is None:
         print_json(task.predict(model, text, format))
     else:
@@ -116,6 +116,12 @@ def _align(
         print_answer(aligner.align(text or "", format, **limit), top_k)
     else:
         print_json(aligner.align(text or "", format, **limit))
+
+
+def _task_of(model: str) -> Any:
+    if (task := saved_task(model)) not in tasks.__all__:
+        raise InputError(f"{model} is for the task {task!r}, which this sobert lacks; upgrade sobert.")
+    return getattr(tasks, task)
 
 
 def _rows(text: str | None, input: str | None) -> Iterator[Record] | None:

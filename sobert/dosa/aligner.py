@@ -1,6 +1,5 @@
 """Questions in, ranked links into one documentation site out."""
 
-import re
 import textwrap
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,11 +12,11 @@ from sobert.dosa.lexical import query_weights, terms
 from sobert.dosa.question import Question
 from sobert.dosa.rankers import RANKERS, BM25Ranker, HybridRanker, Ranker, Ranking
 from sobert.dosa.windows import split_sentences
-from sobert.errors import InputError, first_line
+from sobert.errors import InputError
+from sobert.saved import MANIFEST, saved_folder
 from sobert.storage import atomic_directory, read_manifest, write_manifest
 from sobert.text import Post, check_format
 
-MANIFEST = "sobert.json"
 FORMAT_VERSION = 1
 DEFAULT_METHOD = "hybrid"
 ANSWERABLE_FROM = 0.5
@@ -68,7 +67,7 @@ class Aligner:
     @classmethod
     def from_pretrained(cls, name: str | Path, *, base_url: str | None = None) -> Self:
         """Open a folder from `save_pretrained`, or the same on the Hub."""
-        folder = _find_folder(name)
+        folder = saved_folder(name)
         method = read_manifest(folder / MANIFEST, kind="aligner", version=FORMAT_VERSION).get("method")
         if method not in RANKERS:
             raise InputError(f"{name}: its method {method!r} is unknown to this release; upgrade sobert")
@@ -155,21 +154,3 @@ def _read(post: Post | None, format: str | None) -> Question | InputError:
         return Question.read("" if post is None else post, format)
     except InputError as error:
         return error
-
-
-def _find_folder(name: str | Path) -> Path:
-    folder = Path(name).expanduser()
-    if folder.exists():
-        return folder
-    remedy = "give a folder from `sobert finetune alignment`, or its id on the Hub"
-    if isinstance(name, Path) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
-        raise InputError(f"{name}: no such folder; {remedy}")
-    from huggingface_hub import hf_hub_download, snapshot_download
-
-    try:
-        hf_hub_download(name, MANIFEST)  # so that a wrong id does not fetch a whole model
-        return Path(snapshot_download(name, allow_patterns=["*.json", "*.safetensors", "*.txt", "*.model"]))
-    except Exception as error:  # the Hub's client has no common base for its errors
-        raise InputError(
-            f"{name}: no such folder, and no aligner on the Hub ({first_line(error)}); {remedy}"
-        ) from error

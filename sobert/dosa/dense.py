@@ -16,10 +16,10 @@ from transformers import AutoModel
 
 from sobert.dosa.docs import Docs
 from sobert.dosa.lexical import Scores
-from sobert.dosa.pretrained import load_model, save_model
 from sobert.dosa.windows import split_sentences
 from sobert.errors import InputError, first_line
 from sobert.hardware import has_native_bf16
+from sobert.model.loading import load_for_inference, save_model
 from sobert.storage import atomic_file, cache_directory, digest, file_identity
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -38,7 +38,7 @@ class Encoder:
     """Mean-pooled unit vectors from any encoder that was trained for them."""
 
     def __init__(self, name: str | Path) -> None:
-        self.model, self.tokenizer = load_model(AutoModel, name, dtype=torch.float32)
+        self.model, self.tokenizer = load_for_inference(AutoModel, name, dtype=torch.float32)
         files = [file_identity(file) for file in sorted(Path(name).glob("*.*"))]
         self.identity = digest(str(name), getattr(self.model.config, "_commit_hash", None), files)
 

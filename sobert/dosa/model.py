@@ -10,10 +10,10 @@ import torch
 from transformers import AutoModelForCausalLM, PreTrainedModel, PreTrainedTokenizerBase
 
 from sobert.dosa.docs import Docs
-from sobert.dosa.pretrained import load_model, save_model
 from sobert.dosa.trie import LabelTrie, TrieLogitsProcessor
 from sobert.dosa.windows import Label, label_nodes
 from sobert.errors import InputError
+from sobert.model.loading import load_for_inference, save_model
 from sobert.storage import atomic_directory, read_manifest, write_manifest
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
@@ -47,14 +47,14 @@ class DOSAModel:
     def from_docs(cls, docs: Docs, model: str | Path = DEFAULT_MODEL, *, depth: int = 2) -> Self:
         """An untuned model with the labels of `docs`: the paper's constrained decoding alone."""
         labels = list(dict.fromkeys(label_nodes(docs, depth)))
-        language_model, tokenizer = load_model(AutoModelForCausalLM, model, dtype=torch.float32)
+        language_model, tokenizer = load_for_inference(AutoModelForCausalLM, model, dtype=torch.float32)
         return cls(language_model, tokenizer, labels)
 
     @classmethod
     def from_pretrained(cls, folder: str | Path) -> Self:
         stored = read_manifest(Path(folder) / LABELS_FILE, kind="dosa-model", version=FORMAT_VERSION)
         labels = [Label(**label) for label in stored["labels"]]
-        language_model, tokenizer = load_model(AutoModelForCausalLM, folder)
+        language_model, tokenizer = load_for_inference(AutoModelForCausalLM, folder)
         return cls(language_model, tokenizer, labels, prompt=stored["prompt"], max_length=stored["max_length"])
 
     def save_pretrained(self, folder: str | Path) -> None:

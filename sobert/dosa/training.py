@@ -19,11 +19,11 @@ from sobert.dosa.docs import Docs
 from sobert.dosa.model import DOSAModel
 from sobert.dosa.windows import Window, balance, cut_windows, label_nodes, split_sentences
 from sobert.hardware import precision_arguments
+from sobert.model.heads import IGNORED
 from sobert.training import QuietTrainer, training_arguments
 
 logger = logging.getLogger(__name__)
 
-IGNORED = -100
 WINDOWS_PER_LABEL = 24
 TITLES_PER_LABEL = 16
 TITLE_WORDS = 16

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tqdm.auto import tqdm
 
 import sobert.text
-from sobert.dump.cache import cache_entry, making, scratch_directory
+from sobert.dump.cache import cache_entry, scratch_directory
 from sobert.dump.corpus_sql import DROP_REASONS, sample_batches, select_answers
 from sobert.dump.database import open_database
 from sobert.dump.exclusions import Ids, post_ids
@@ -31,6 +31,7 @@ from sobert.storage import (
     check_output_directory,
     digest,
     file_identity,
+    making,
     read_manifest,
     write_manifest,
 )

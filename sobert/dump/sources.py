@@ -13,11 +13,11 @@ from tqdm.auto import tqdm
 
 from sobert.download import download
 from sobert.dump.archive import Archive
-from sobert.dump.cache import cache_entry, making
+from sobert.dump.cache import cache_entry
 from sobert.dump.schema import SCHEMAS, find_table, xml_name
 from sobert.dump.xml_rows import BLOCK_BYTES, root_table
 from sobert.errors import InputError
-from sobert.storage import StrPath, cache_directory, digest, file_identity, read_manifest
+from sobert.storage import StrPath, cache_directory, digest, file_identity, making, read_manifest
 
 DEFAULT_MIRROR = "https://archive.org/download/stackexchange"
 EXPORT_MANIFEST, EXPORT_VERSION = "dump.json", 1

@@ -9,13 +9,13 @@ import pyarrow as pa
 from tqdm.auto import tqdm
 
 from sobert.dump.archive import Archive
-from sobert.dump.cache import cache_entry, making
+from sobert.dump.cache import cache_entry
 from sobert.dump.parquet import read_shards, whole_shards, write_shards
 from sobert.dump.schema import SCHEMAS
 from sobert.dump.sources import Location, Source
 from sobert.dump.xml_rows import BLOCK_BYTES, read_xml
 from sobert.errors import InputError
-from sobert.storage import digest, read_manifest, write_manifest
+from sobert.storage import digest, making, read_manifest, write_manifest
 
 TABLE_VERSION = 1  # raise it when the same XML would give other rows
 _MANIFEST = "table.json"

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+from sobert import dump
 from sobert.errors import InputError
 from sobert.records import SUFFIXES, read_records, suffix_of
-from sobert.storage import digest, file_identity, read_manifest
+from sobert.storage import digest, file_identity
 from sobert.text import post_text, to_text
 
 _VALIDATION_NAMES = ("validation", "dev", "test")
@@ -88,9 +89,7 @@ def _open_paths(sources: list[Any]) -> CorpusTexts:
     found = [(source, _corpus_files(Path(source))) for source in sources]
     files = [file for _, files in found for file in files]
     if dumps := [source for source, files in found if not files]:
-        from sobert.dump import write_corpus
-
-        files += _corpus_files(write_corpus(dumps).path)
+        files += dump.write_corpus(dumps).files()
     held_out = {file for file in files if file.name.lower().startswith(_VALIDATION_NAMES)}
 
     def rows() -> Iterator[tuple[Any, str | None]]:
@@ -109,8 +108,7 @@ def _corpus_files(path: Path) -> list[Path]:
         read_records(path)  # refuses a missing file
         return [path]
     if (path / "corpus.json").exists():
-        read_manifest(path / "corpus.json", "corpus", 1)
-        return sorted(path.rglob("*.parquet"))
+        return dump.Corpus.open(path).files()
     entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
     if any(entry.suffix.lower() in (".xml", ".7z") or entry.name == "posts" for entry in entries):
         return []

@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrained
 from transformers.utils import logging as transformers_logging
 
 from sobert.errors import InputError, first_line
+from sobert.hardware import default_device
 from sobert.model.configuration import MEGATRON_MODEL_TYPE, SOBertConfig
 from sobert.storage import StrPath, may_be_hub_id
 
@@ -62,17 +63,34 @@ def load_config(name: StrPath, **fields: Any) -> PreTrainedConfig:
 
 
 def load_model(
-    model_class: Any, name: StrPath, config: PreTrainedConfig | None = None, **options: Any
+    model_class: Any, name: StrPath, config: PreTrainedConfig | None = None, *, new_head: bool = False, **options: Any
 ) -> PreTrainedModel:
-    """`model_class` is an Auto class or one of ours. A new head is fine; an encoder with missing layers is not."""
+    """`model_class` is an Auto class or one of ours. Only a pooler may be missing or, with `new_head`, the head."""
     config = config or load_config(name)
     with _opening(name, "weights"):
         model, report = model_class.from_pretrained(
-            name, config=config, trust_remote_code=False, output_loading_info=True, **options
+            name,
+            config=config,
+            trust_remote_code=False,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **options,
         )
-    if lost := sorted(key for key in report["missing_keys"] if ".layer" in f".{key}" and "head" not in key):
-        raise InputError(f"{name} lacks {len(lost)} encoder weights, such as {lost[0]}; copy or download it again.")
+    needed = f"{model.base_model_prefix}." if new_head else ""
+    unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+    if lost := sorted(key for key in unloaded if key.startswith(needed) and "pooler" not in key):
+        raise InputError(
+            f"{name} lacks {len(lost)} weights that {type(model).__name__} needs, such as {lost[0]}; "
+            "give a whole model of that kind."
+        )
     return model
+
+
+def load_for_inference(
+    model_class: Any, name: StrPath, **options: Any
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """A whole model on the default device, and its tokenizer."""
+    return load_model(model_class, name, **options).to(default_device()), load_tokenizer(name)
 
 
 def load_tokenizer(name: StrPath) -> PreTrainedTokenizerBase:

@@ -3,7 +3,6 @@
 import heapq
 import logging
 import random
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +13,7 @@ from sobert.errors import InputError
 from sobert.model.corpus_texts import open_corpus
 from sobert.model.sizes import PAPER_VOCABULARY
 from sobert.storage import StrPath, atomic_directory, check_output_directory
-from sobert.text import CLS, CONTROL_TOKENS, MARKERS, MASK, PAD, SEP
+from sobert.text import CLS, CONTROL_TOKENS, MARKER, MARKERS, MASK, PAD, SEP
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +32,6 @@ _PIECE = "|".join(
         r"\s{1,128}",
     ]
 )
-_MARKER = re.compile("|".join(map(re.escape, MARKERS)))
 
 
 def train_tokenizer(
@@ -74,7 +72,7 @@ def train_tokenizer(
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    backend.train_from_iterator(map(_MARKER.split, sample), trainer)
+    backend.train_from_iterator(map(MARKER.split, sample), trainer)
     backend.post_processor = processors.Sequence(
         [
             processors.ByteLevel(add_prefix_space=False, trim_offsets=True),

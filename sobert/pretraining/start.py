@@ -89,7 +89,7 @@ def continued_model(name: StrPath, tokenizer: Any) -> PreTrainedModel:
     config = load_config(name)
     if isinstance(config, SOBertConfig):
         config.attention_probs_dropout_prob = 0.0
-    model = load_model(AutoModelForMaskedLM, name, config, dtype=torch.float32)
+    model = load_model(AutoModelForMaskedLM, name, config, new_head=True, dtype=torch.float32)
     original = load_tokenizer(name)
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)

@@ -18,10 +18,9 @@ from sobert.tasks.batches import Feature
 from sobert.tasks.conll import read_conll
 from sobert.tasks.offsets import Span, source_spans
 from sobert.tasks.task import Task, TaskModel
-from sobert.text import CODE_END, CODE_START, Post, check_format, post_parts, to_text
+from sobert.text import CODE, Post, check_format, post_parts, to_text
 
 _CONLL_SUFFIXES = (".txt", ".conll", ".bio")
-_CODE = re.compile(f"{CODE_START}(.*?){CODE_END}", re.S)
 _SENTENCE = re.compile(r"\S.*?(?:(?<=[a-z)][.?!])(?= [A-Z])|$)", re.M)
 # An entity never starts or ends inside one of these, which keeps `os.path.join` and `C++` whole.
 _WORD = re.compile(r"\w+(?:(?:\.|::|->)\w+)*(?:\+\+|#)?")
@@ -113,7 +112,7 @@ def _prose(post: Post, format: str | None) -> tuple[str, list[Span | None]]:
     for part, part_format in [(title, "plain")] * bool(title) + [(body, format and check_format(format))]:
         prepared = to_text(part, part_format)
         # Blocks stay, behind a mark of their own, until their words have been matched with the post's.
-        prepared = _CODE.sub(lambda code: f"\0{code[1]}\0" if "\n" in code[1] else code[1], prepared)
+        prepared = CODE.sub(lambda code: f"\0{code[1]}\0" if "\n" in code[1] else code[1], prepared)
         found = source_spans(prepared, part, part_format)
         at = 0
         for number, piece in enumerate(prepared.split("\0")):

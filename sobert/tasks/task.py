@@ -12,13 +12,20 @@ import torch
 from transformers import TrainingArguments, set_seed
 
 from sobert.errors import InputError, TrainingError
-from sobert.hardware import default_device, precision_arguments
+from sobert.hardware import precision_arguments
 from sobert.model.heads import summed_cross_entropy
-from sobert.model.loading import load_config, load_model, load_tokenizer, readable_length, save_model
+from sobert.model.loading import (
+    load_config,
+    load_for_inference,
+    load_model,
+    load_tokenizer,
+    readable_length,
+    save_model,
+)
 from sobert.records import SUFFIXES, Record, read_records
+from sobert.saved import MANIFEST, saved_folder, saved_task
 from sobert.storage import StrPath, atomic_directory, digest, read_manifest, write_manifest
 from sobert.tasks.batches import Collator, Feature, logits_of
-from sobert.tasks.saved import MANIFEST, manifest_path
 from sobert.tasks.splits import UNSPLIT, Splits, hold_out, read_splits
 from sobert.text import Post, check_format, post_parts
 from sobert.training import QuietTrainer, training_arguments
@@ -146,7 +153,7 @@ class Task(ABC):
                 raise InputError(f"max_length is {max_length} and {model} reads up to {limit}; give 8 to {limit}.")
             tokenizer.model_max_length = max_length or min(limit, _DEFAULT_LENGTH)
             set_seed(seed)
-            network = load_model(self.auto_class, model, config, dtype=torch.float32, ignore_mismatched_sizes=True)
+            network = load_model(self.auto_class, model, config, new_head=True, dtype=torch.float32)
             manifest = {"task": self.name, "seed": seed, "data": _fingerprint(given), **self.priors(splits["train"])}
             tuned = TaskModel(network, tokenizer, manifest)
             _train(tuned, args, self.features(tuned, splits["train"]))
@@ -179,17 +186,14 @@ class Task(ABC):
 
     def load_model(self, model: StrPath | TaskModel) -> TaskModel:
         """The fine-tuned model in a folder or on the Hub."""
-        if isinstance(model, TaskModel):
-            manifest = model.manifest
-        else:
-            manifest = read_manifest(manifest_path(model), "task", FORMAT_VERSION)
-        if manifest["task"] != self.name:
-            raise InputError(
-                f"This model is for {manifest['task']}, not {self.name}; use sobert.tasks.{manifest['task']}."
-            )
+        task = model.manifest["task"] if isinstance(model, TaskModel) else saved_task(model)
+        if task != self.name:
+            raise InputError(f"This model is for {task}, not {self.name}; use sobert.tasks.{task}.")
         if isinstance(model, TaskModel):
             return model
-        return TaskModel(load_model(self.auto_class, model).to(default_device()), load_tokenizer(model), manifest)
+        folder = saved_folder(model)
+        manifest = read_manifest(folder / MANIFEST, "task", FORMAT_VERSION)
+        return TaskModel(*load_for_inference(self.auto_class, folder), manifest)
 
     def evaluate(
         self, model: StrPath | TaskModel, data: Any, format: str | None = None, *, split: str | None = None

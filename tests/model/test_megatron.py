@@ -49,7 +49,7 @@ def test_any_checkpoint_gives_any_head_its_encoder(fields, saved, opened, tmp_pa
     theirs, inputs = stock(saved, fields), batch()
     theirs.config.save_pretrained(tmp_path)
     torch.save(theirs.state_dict(), tmp_path / "pytorch_model.bin")
-    ours = load_model(getattr(transformers, f"AutoModel{opened}"), tmp_path)
+    ours = load_model(getattr(transformers, f"AutoModel{opened}"), tmp_path, new_head=True)
     assert type(ours) is getattr(sobert, f"SOBert{opened}")
     assert_close(ours.bert(**inputs)[0], theirs.base_model(**inputs)[0], atol=1e-4, rtol=0)
     assert ours(**inputs).logits.isfinite().all()
@@ -59,8 +59,8 @@ def test_a_checkpoint_that_lacks_layers_is_refused(fields, tmp_path):
     model = stock("ForMaskedLM", fields)
     model.config.num_hidden_layers = 3
     model.save_pretrained(tmp_path)
-    with pytest.raises(sobert.InputError, match="lacks 16 encoder weights"):
-        load_model(transformers.AutoModelForMaskedLM, tmp_path)
+    with pytest.raises(sobert.InputError, match="lacks 16 weights"):
+        load_model(transformers.AutoModelForMaskedLM, tmp_path, new_head=True)
 
 
 def run(code, *arguments):
