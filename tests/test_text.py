@@ -9,7 +9,11 @@ from sobert.errors import InputError
 from sobert.text import CONTROL_TOKENS, FORMATS, RS, WORD_JOINER, code_blocks, detect_format, post_text, to_text
 
 SAME_POST = [
-    ("<p>Use <strong>this</strong>\none.</p>\n\n<p>Then go.</p>", "Use **this**\none.\n\nThen go.", "Use this one.\nThen go."),
+    (
+        "<p>Use <strong>this</strong>\none.</p>\n\n<p>Then go.</p>",
+        "Use **this**\none.\n\nThen go.",
+        "Use this one.\nThen go.",
+    ),
     (
         "<p>Try:</p>\n<pre><code>if a &lt; b &amp;&amp; c &gt; d:\n    go()\n</code></pre>\n",
         "Try:\n\n    if a < b && c > d:\n        go()\n",
@@ -26,7 +30,7 @@ SAME_POST = [
     ("<p>Press <kbd>Esc</kbd></p>", "Press <kbd>Esc</kbd>", "Press Esc"),
     ('<p><a class="post-tag" href="/t">c#</a></p>', "[tag:c#]", "c#"),
     ('<p>a <img src="http://a.org/i.png" alt="pic"> b</p>', "a ![pic](http://a.org/i.png) b", "a b"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("as_html", "as_markdown", "expected"), SAME_POST)

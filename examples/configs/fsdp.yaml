@@ -2,5 +2,4 @@
 fsdp: true
 fsdp_config:
   version: 2
-  transformer_layer_cls_to_wrap: [SOBertLayer]
   state_dict_type: FULL_STATE_DICT

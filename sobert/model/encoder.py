@@ -115,7 +115,7 @@ class SOBertPreTrainedModel(PreTrainedModel):
     base_model_prefix = "bert"
     supports_gradient_checkpointing = True
     _supports_sdpa = True
-    _no_split_modules = ("SOBertEmbeddings", "SOBertLayer")
+    _no_split_modules = ("SOBertLayer",)
     # Parts of a MegatronBert checkpoint that only some heads use.
     _keys_to_ignore_on_load_unexpected = (r"^cls\.", r"pooler\.", r"position_ids$")
 

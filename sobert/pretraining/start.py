@@ -39,7 +39,7 @@ def new_model(size: str, tokenizer: Any, max_length: int, log_frequencies: np.nd
         max_position_embeddings=max(max_length, size_named(size).positions),
         pad_token_id=tokenizer.pad_token_id,
     )
-    model = SOBertForMaskedLM(config)
+    model: Any = SOBertForMaskedLM(config)
     with torch.no_grad():
         bias = model.get_output_embeddings().bias
         bias.fill_(2 * log_frequencies.min())  # the rows that pad the vocabulary are no tokens
@@ -52,7 +52,7 @@ def new_model(size: str, tokenizer: Any, max_length: int, log_frequencies: np.nd
     return model
 
 
-def _look_at_neighbours(model: SOBertForMaskedLM) -> None:
+def _look_at_neighbours(model: Any) -> None:
     """Start half of the heads attending to nearby tokens.
 
     With random position embeddings, masked-LM loss stays at the unigram model's until attention finds word order,
@@ -94,7 +94,11 @@ def continued_model(name: StrPath, tokenizer: Any) -> PreTrainedModel:
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     output = model.get_output_embeddings()
-    tables = {model.get_input_embeddings().weight, getattr(output, "weight", None), getattr(output, "bias", None)}
+    tables: set[Any] = {
+        model.get_input_embeddings().weight,
+        getattr(output, "weight", None),
+        getattr(output, "bias", None),
+    }
     with torch.no_grad():
         for marker in MARKERS:
             spelling = original.encode(marker, add_special_tokens=False)

@@ -11,7 +11,8 @@ def matmul_peak(device: torch.device, dtype: torch.dtype, seconds: float = 0.3) 
     """The FLOP/s of the best of some large matrix products."""
     side = 8192 if device.type == "cuda" else 1536
     matrix = torch.randn(side, side, generator=torch.Generator().manual_seed(0)).to(device, dtype)
-    times, deadline = [], time.perf_counter() + seconds
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < deadline:
         start = time.perf_counter()
         (matrix @ matrix)[0, 0].item()  # reading a value waits for the device

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from transformers import TrainerControl
 
 from sobert.errors import TrainingError
 from sobert.model.heads import IGNORED, SOBertForMaskedLM, labelled_indices, summed_cross_entropy
@@ -33,8 +34,19 @@ def compile_layers(model: SOBertForMaskedLM) -> None:
     model.head.compile(dynamic=True)  # the number of labelled tokens changes with each batch
 
 
+def _detach_bias_alias(model: Any, tied: dict[str, str]) -> None:
+    """BERT-style heads hold their bias under two names, which FSDP refuses. The unused one becomes a frozen copy."""
+    for alias in tied.values():
+        owner, _, name = alias.rpartition(".")
+        if name == "bias":
+            holder = model.get_submodule(owner)
+            holder.bias = torch.nn.Parameter(holder.bias.detach().clone(), requires_grad=False)
+
+
 class PretrainingTrainer(QuietTrainer):
     """The loss is the mean over a whole step's labelled tokens, however the step is cut into batches and devices."""
+
+    control: TrainerControl
 
     def __init__(self, model: Any, args: PretrainingArguments, train: MaskedRows, held_out: MaskedRows, **kwargs: Any):
         args._n_gpu = min(args.n_gpu, 1)  # several GPUs take a launcher, not DataParallel
@@ -44,6 +56,9 @@ class PretrainingTrainer(QuietTrainer):
         self._is_sobert = isinstance(model, SOBertForMaskedLM)
         self._vocabulary_head = model.get_output_embeddings()
         self._is_saving = False
+        self._tied = dict(model.all_tied_weights_keys)
+        if self.is_fsdp_enabled:
+            _detach_bias_alias(model, self._tied)
         if self._is_sobert and args.compile_layers:
             compile_layers(model)
         dtype = torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32
@@ -140,6 +155,13 @@ class PretrainingTrainer(QuietTrainer):
                 + (f"{kept} is the last good checkpoint, so continue from it" if kept else "start again")
                 + " in a new folder with a lower learning rate."
             )
+
+    def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
+        # FSDP and DeepSpeed gather a copy for each name of a tied weight. It is stored once, as one process does.
+        for used, stored in self._tied.items():
+            if state_dict and used in state_dict:
+                state_dict[stored] = state_dict.pop(used)
+        super()._save(output_dir, state_dict)
 
     def _get_output_dir(self, trial: Any) -> str:
         return str(self.folder.staging if self._is_saving else self.folder.path)

@@ -27,7 +27,9 @@ _VALIDATION_SHARE = 0.2
 def read_splits(data: Any, read_file: Callable[[Path], Iterable[Record]], suffixes: tuple[str, ...]) -> Splits:
     """Rows by split. One file, `Dataset` or list gives the single split `UNSPLIT`."""
     if isinstance(data, Mapping):
-        return {_SPLIT_NAMES.get(name, name): _rows_of(part, f"Split {name}, row") for name, part in data.items()}
+        return {
+            _SPLIT_NAMES.get(str(name), str(name)): _rows_of(part, f"Split {name}, row") for name, part in data.items()
+        }
     if not isinstance(data, str | os.PathLike):
         return {UNSPLIT: _rows_of(data, "Row")}
     if not Path(data).is_dir():

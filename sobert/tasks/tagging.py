@@ -80,7 +80,7 @@ class Tagging(Task):
 
     def predictions(self, tuned: TaskModel, posts: Sequence[Post], format: str | None) -> list[dict[str, Any]]:
         sentences, labels = list(_sentences(tuned.tokenizer, posts, format)), tuned.labels
-        found = defaultdict(list)
+        found: dict[int, list[dict[str, Any]]] = defaultdict(list)
         for sentence, logits in zip(sentences, tuned.logits([s.input_ids for s in sentences]), strict=True):
             found[sentence.post] += _entities(sentence, logits.log_softmax(-1).numpy(), labels)
         return [

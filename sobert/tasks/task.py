@@ -110,7 +110,7 @@ class Task(ABC):
         if "validation" in splits:
             return splits
         rest = dict(splits)
-        return hold_out(rest.pop(UNSPLIT, None) or rest.pop("train"), seed) | rest
+        return hold_out(rest.pop(UNSPLIT if UNSPLIT in rest else "train"), seed) | rest
 
     def load(self, data: Any, *, format: str | None = None, seed: int = 42) -> "DatasetDict":
         """`data` is one file, a folder of train, dev and test files, a `Dataset` or a `DatasetDict`.

@@ -7,13 +7,13 @@ from safetensors.torch import load_file
 
 @pytest.fixture(scope="session")
 def short_run():
-    """Plain SGD with no clipping, so that the final weights show each step's gradient at its true scale."""
+    """With no clipping and a huge epsilon, the final weights show each step's gradient at its true scale."""
     return {
         "max_length": 32,
         "tokens_per_step": 256,
         "max_steps": 4,
         "vocab_size": 400,
-        "optim": "sgd",
+        "adam_epsilon": 1.0,
         "learning_rate": 0.01,
         "max_grad_norm": 1000.0,
         "warmup_steps": 0,

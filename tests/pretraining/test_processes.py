@@ -93,7 +93,7 @@ main()
 
 
 def test_sigkill_during_a_save_resumes_to_the_unbroken_weights(sample_dump, short_run, outcome, tmp_path):
-    options = short_run | {"optim": "adamw_torch", "dropout": 0.1, "max_steps": 6, "save_total_limit": 1}
+    options = short_run | {"dropout": 0.1, "max_steps": 6, "save_total_limit": 1}
     sobert.pretrain(sample_dump, tmp_path / "whole", **options)
     arguments = ["pretrain", sample_dump, "--out", tmp_path / "killed", *flags(options)]
     killed = subprocess.run([sys.executable, "-c", KILL_DURING_SECOND_SAVE, *arguments], capture_output=True)

@@ -54,7 +54,7 @@ def test_the_paper_preset_is_half_a_million_tokens_on_any_devices(sample_dump, t
 
 
 def test_sigterm_saves_and_the_same_call_resumes(sample_dump, short_run, outcome, tmp_path):
-    options = short_run | {"optim": "adamw_torch", "dropout": 0.1, "max_steps": 6}
+    options = short_run | {"dropout": 0.1, "max_steps": 6}
     sobert.pretrain(sample_dump, tmp_path / "whole", **options)
     terminate = AtStep(3, lambda model: os.kill(os.getpid(), signal.SIGTERM))
     with pytest.raises(sobert.TrainingError, match="after saving step 3"):

@@ -34,7 +34,7 @@ def model(pretrained, tmp_path_factory):
     "post",
     [
         "use os.path.join in C++, or see the x.",
-        '<p>use &amp; <a title="C++" href="http://a.org/C++"><code>os.path.join</code></a> in <b>C++</b></p><pre>Java\n</pre>',
+        '<p>use &amp; <a title="C++"><code>os.path.join</code></a> in <b>C++</b></p><pre>Java\n</pre>',
         "[use](http://a.org/C++) `os.path.join` in **C++**\r\n\r\n    Java\r\n",
         "use the x " * 300 + "os.path.join in C++",
     ],
