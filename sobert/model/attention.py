@@ -15,7 +15,7 @@ from torch.nn.attention.varlen import varlen_attn
 _SHORTEST_HALF_PRECISION = 384
 
 
-@dataclass(frozen=True)
+@dataclass
 class MaskedAttention:
     """Attention over whole rows. `allowed` broadcasts to (rows, heads, queries, keys)."""
 
@@ -34,7 +34,7 @@ class MaskedAttention:
         return (weights @ value).transpose(1, 2), weights
 
 
-@dataclass(frozen=True)
+@dataclass
 class DocumentAttention:
     """Attention inside each document. `edges` holds their offsets in the flattened batch, and its end."""
 

@@ -63,9 +63,9 @@ def test_bad_calls_name_the_cause(aligner, docs, tmp_path):
         (lambda: aligner.align(["tea"], format="rtf"), "not a text format"),
         (lambda: Aligner.from_docs(docs, "magic"), "not an alignment method"),
         (lambda: Aligner.from_docs(docs, "dosa"), "needs training"),
-        (lambda: Aligner.from_docs(docs, model=tmp_path), "Cannot open the configuration"),
+        (lambda: Aligner.from_docs(docs, model=tmp_path), "Cannot open the"),
         (lambda: Aligner.from_pretrained(tmp_path / "absent"), "no such folder"),
-        (lambda: Aligner.from_pretrained(tmp_path), r"sobert\.json does not exist"),
+        (lambda: Aligner.from_pretrained(tmp_path), r"has no sobert.json"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -3,6 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from peft import LoraConfig, PeftModel, get_peft_model
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 from transformers import DataCollatorWithFlattening
 
@@ -15,6 +16,7 @@ from sobert import (
     SOBertModel,
 )
 from sobert.model.attention import DocumentAttention
+from sobert.model.encoder import SOBertLayer
 from sobert.model.sizes import SIZES
 
 HEADS = [SOBertForMaskedLM, SOBertForSequenceClassification, SOBertForTokenClassification]
@@ -85,12 +87,19 @@ def test_accumulated_batches_have_the_whole_batchs_loss(fields, head):
     assert_close(parts, model(ids, labels=labels).loss)
 
 
-def test_the_gpu_kernel_is_called_as_torch_declares_it():
-    query = torch.empty(2, 8, 4, 16, dtype=torch.bfloat16, device="meta", requires_grad=True)
-    edges = torch.empty(4, dtype=torch.int32, device="meta")
-    context, _ = DocumentAttention(edges, longest=8, has_varlen_kernel=True)(query, query, query, 0.0)
-    context.sum().backward()
-    assert context.shape == query.grad.shape == query.shape
+def test_a_layer_with_the_gpu_kernel_traces_whole_and_once(fields):
+    """The meta device checks the kernel's arguments and shapes, which is all that can be done without a GPU."""
+    with torch.device("meta"):
+        layer = SOBertLayer(SOBertConfig(**fields)).bfloat16()
+        hidden = torch.empty(2, 8, 32, dtype=torch.bfloat16, requires_grad=True)
+    counter = CompileCounterWithBackend("aot_eager")
+    layer.compile(fullgraph=True, backend=counter)
+    for documents in (3, 5):
+        edges = torch.empty(documents + 1, dtype=torch.int32, device="meta")
+        torch._dynamo.maybe_mark_dynamic(edges, 0)
+        layer(hidden, DocumentAttention(edges, longest=8, has_varlen_kernel=True))[0].sum().backward()
+    assert hidden.grad.shape == hidden.shape
+    assert counter.frame_count == 1
 
 
 @pytest.mark.parametrize("size", SIZES)

@@ -116,3 +116,11 @@ print(sobert.pretrain([f"text number {{n}}" for n in range(200)], sys.argv[1], *
 """
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
     assert done.stdout.split()[-1:] == ["4"], done.stderr
+
+
+def test_the_device_checks_and_benchmark_run(repository, sample_dump):
+    script = repository / "benchmarks" / "pretraining_speed.py"
+    command = [sys.executable, script, sample_dump, "--sizes", "tiny", "--precisions", "fp32"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("| tiny | fp32 |") == 3
