@@ -30,6 +30,8 @@ def training_arguments(cls: type[Arguments], defaults: Mapping[str, Any], overri
             close = difflib.get_close_matches(name, known, n=1)
             remedy = f"did you mean `{close[0]}`?" if close else f"see the fields of {cls.__name__}."
             raise InputError(f"`{name}` is not a training option; {remedy}")
+    if overrides.get("push_to_hub"):  # the Trainer would upload its working folder, and never the finished model
+        raise InputError("`push_to_hub` is not supported; upload the finished folder with `hf upload`.")
     values = {"report_to": "none", "disable_tqdm": False, **defaults, **overrides}
     if overrides.get("fp16") and "bf16" not in overrides:
         values["bf16"] = False

@@ -35,7 +35,7 @@ def labelled_indices(labels: Tensor) -> Tensor:
     return (labels.flatten() != IGNORED).nonzero().squeeze(1)
 
 
-def _per_item(total: Tensor, labels: Tensor, num_items_in_batch: Tensor | int | None) -> Tensor:
+def per_item(total: Tensor, labels: Tensor, num_items_in_batch: Tensor | int | None) -> Tensor:
     items = (labels != IGNORED).sum() if num_items_in_batch is None else torch.as_tensor(num_items_in_batch)
     return total / items.to(total.device).clamp(min=1)
 
@@ -125,7 +125,7 @@ class SOBertForMaskedLM(SOBertPreTrainedModel):
         )
         logits, loss = self.head(encoded.last_hidden_state, labels, loss_only)
         if labels is not None:
-            loss = _per_item(loss, labels, num_items_in_batch)
+            loss = per_item(loss, labels, num_items_in_batch)
         return MaskedLMOutput(loss, logits, encoded.hidden_states, encoded.attentions)
 
 
@@ -160,7 +160,7 @@ class _SOBertClassifier(SOBertPreTrainedModel):
         )
         features = encoded.pooler_output if self.labels_documents else encoded.last_hidden_state
         logits = self.classifier(self.dropout(features))
-        loss = None if labels is None else _per_item(self._summed_loss(logits, labels), labels, num_items_in_batch)
+        loss = None if labels is None else per_item(self._summed_loss(logits, labels), labels, num_items_in_batch)
         output = SequenceClassifierOutput if self.labels_documents else TokenClassifierOutput
         return output(loss, logits, encoded.hidden_states, encoded.attentions)
 

@@ -91,6 +91,8 @@ def _labels(labels: list[str], examples: list[Record]) -> list[str]:
 
 def _encode(tokenizer: Any, posts: Sequence[Post], format: str | None) -> tuple[list[list[int]], list[bool]]:
     """Each post's tokens, and whether it was too long to read whole."""
+    if not posts:
+        return [], []
     texts = [post_text(post, format) for post in posts]
     encoded = tokenizer(texts, truncation=True, split_special_tokens=True)
     return encoded["input_ids"], [bool(encoding.overflowing) for encoding in encoded.encodings]

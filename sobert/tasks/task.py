@@ -13,7 +13,7 @@ from transformers import TrainingArguments, set_seed
 
 from sobert.errors import InputError, TrainingError
 from sobert.hardware import precision_arguments
-from sobert.model.heads import summed_cross_entropy
+from sobert.model.heads import per_item, summed_cross_entropy
 from sobert.model.loading import (
     load_config,
     load_for_inference,
@@ -156,7 +156,7 @@ class Task(ABC):
             network = load_model(self.auto_class, model, config, new_head=True, dtype=torch.float32)
             manifest = {"task": self.name, "seed": seed, "data": _fingerprint(given), **self.priors(splits["train"])}
             tuned = TaskModel(network, tokenizer, manifest)
-            _train(tuned, args, self.features(tuned, splits["train"]))
+            _train(tuned, args, self.features(tuned, splits["train"]), self.features(tuned, splits["validation"]))
             if splits["validation"]:
                 manifest["validation"] = self.scores(tuned, splits["validation"])
             save_model(network, tokenizer, folder)
@@ -235,16 +235,16 @@ def _fingerprint(splits: Splits) -> str:
     return digest({name: [(row["title"], row["text"]) for row in rows] for name, rows in splits.items()})
 
 
-def _step_loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Tensor) -> torch.Tensor:
+def _step_loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Tensor | None) -> torch.Tensor:
     # Stock heads average over each batch, which mis-scales the gradient under accumulation.
-    return summed_cross_entropy(outputs.logits, labels) / num_items_in_batch.clamp(min=1)
+    return per_item(summed_cross_entropy(outputs.logits, labels), labels, num_items_in_batch)
 
 
-def _train(tuned: TaskModel, args: TrainingArguments, features: list[Feature]) -> None:
+def _train(tuned: TaskModel, args: TrainingArguments, features: list[Feature], held_out: list[Feature]) -> None:
     if not features:
         raise InputError("The training posts hold no text; check the `text` or `body` column.")
     collator = Collator(tuned.model.config, tuned.tokenizer.pad_token_id)
-    trainer = QuietTrainer(tuned.model, args, collator, features, compute_loss_func=_step_loss)
+    trainer = QuietTrainer(tuned.model, args, collator, features, held_out, compute_loss_func=_step_loss)
     loss = trainer.train().training_loss
     if not torch.tensor(loss).isfinite():
         raise TrainingError(f"The loss is {loss}; fine-tune again with a lower learning rate.")

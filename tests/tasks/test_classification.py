@@ -81,6 +81,13 @@ def test_a_hub_encoder_fine_tunes_through_the_same_code(data, tmp_path):
     assert tuned.manifest["validation"]["accuracy"] > 0.9
 
 
+def test_the_trainer_can_evaluate_and_keep_the_best_epoch(pretrained, data, tmp_path):
+    options = {"eval_strategy": "epoch", "save_strategy": "epoch", "load_best_model_at_end": True}
+    obsoletion.finetune(data, pretrained, out=tmp_path, num_train_epochs=2, **options)
+    state = json.loads((tmp_path / "checkpoint-10" / "trainer_state.json").read_text())
+    assert obsoletion.evaluate(tmp_path, data)["log_loss"] == pytest.approx(state["best_metric"], abs=0.02)
+
+
 def test_a_task_model_can_start_another_task(model, tmp_path):
     rows = [{"text": f"{label} {number}", "label": label} for label in "abc" for number in range(5)]
     assert quality.finetune(rows, model, out=tmp_path, max_steps=1).labels == ["a", "b", "c"]
