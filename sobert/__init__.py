@@ -19,14 +19,12 @@ if TYPE_CHECKING:
     from sobert.model.heads import SOBertForMaskedLM, SOBertForSequenceClassification, SOBertForTokenClassification
     from sobert.model.megatron import export_megatron
     from sobert.model.tokenizer import train_tokenizer
-    from sobert.pretraining.arguments import PretrainingArguments
     from sobert.pretraining.run import pretrain
     from sobert.text import to_text
 
 __version__ = "0.1.0.dev0"
 __all__ = [
     "InputError",
-    "PretrainingArguments",
     "SOBertConfig",
     "SOBertForMaskedLM",
     "SOBertForSequenceClassification",
@@ -47,7 +45,6 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "PretrainingArguments": "pretraining.arguments",
         "SOBertConfig": "model.configuration",
         "SOBertForMaskedLM": "model.heads",
         "SOBertForSequenceClassification": "model.heads",

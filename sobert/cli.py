@@ -3,12 +3,14 @@
 import argparse
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from sobert import __version__
 from sobert.commands import data, pretraining, tasks
 from sobert.errors import InputError, TrainingError, first_line
+from sobert.storage import is_first_process
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -27,10 +29,12 @@ def _configure_process() -> None:
     if sys.platform == "linux":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    # An exception, unlike the default, lets a half-written output be removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     logger = logging.getLogger("sobert")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.propagate = False
-    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
+    logger.setLevel(logging.INFO if is_first_process() else logging.WARNING)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

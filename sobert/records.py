@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ SUFFIXES = (*JSON_SUFFIXES, *CSV_SUFFIXES, ".parquet")
 # A CSV's header is its first row that names one of these.
 _HEADER_NAMES = frozenset({"id", "text", "title", "body", "bodymarkdown", "label"})
 _HEADER_SEARCH_LINES = 30
+_SPLITS = {"train": "train", "test": "test", **dict.fromkeys(("dev", "val", "valid", "validation"), "validation")}
 _SEPARATORS = ",;\t|"
 
 
@@ -35,6 +37,20 @@ class Record(dict[str, Any]):
 def suffix_of(path: StrPath) -> str:
     """The suffix that says what a file holds: `.jsonl` for `Train.JSONL.gz`."""
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name's first word gives: `validation` for `dev-1.jsonl`, and none for `devops.jsonl`."""
+    return _SPLITS.get(re.split(r"[^a-z]", name.lower())[0])
+
+
+def as_rows(data: Any) -> Any:
+    """The rows of a pandas table or a mapping of columns, over which a loop would get the names. Else `data`."""
+    if hasattr(data, "iterrows"):
+        return data.astype(object).where(data.notna(), None).to_dict("records")
+    if isinstance(data, Mapping) and any(isinstance(data.get(name), list) for name in ("text", "title", "body")):
+        return [dict(zip(data, values, strict=True)) for values in zip(*data.values(), strict=True)]
+    return data
 
 
 def read_records(path: StrPath) -> Iterator[Record]:
@@ -86,8 +102,8 @@ def _json_records(path: Path) -> Iterator[Record]:
 def _json_record(line: str, place: str) -> Record:
     try:
         row = json.loads(line)
-    except ValueError as error:
-        raise InputError(f"{place} is not JSON ({error.args[0]}); write one whole object a line.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{place} is not a JSON object ({error.msg}); write one whole object a line.") from None
     if not isinstance(row, dict):
         raise InputError(f"{place} is not a JSON object; write one object a line.")
     return Record(row, place)

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from sobert.errors import InputError, first_line
+from sobert.errors import InputError
 from sobert.storage import StrPath, may_be_hub_id
 
 MANIFEST = "sobert.json"
@@ -25,7 +25,7 @@ def saved_folder(name: StrPath) -> Path:
         return Path(snapshot_download(str(name), allow_patterns=["*.json", "*.safetensors", "*.txt", "*.model"]))
     except Exception as error:  # the Hub's client has no common base for its errors
         raise InputError(
-            f"{name}: no such folder, nor such a model on the Hub ({first_line(error)}); {_REMEDY}"
+            f"{name}: no such folder, and the Hub did not give it ({type(error).__name__}); {_REMEDY}"
         ) from error
 
 

@@ -31,6 +31,11 @@ def cache_directory(*parts: str) -> Path:
     return path
 
 
+def is_first_process() -> bool:
+    """False in all but one of the processes that torchrun or accelerate starts. That one writes and reports."""
+    return os.environ.get("RANK", "0") == "0"
+
+
 def file_identity(path: StrPath) -> tuple[str, int, int, int]:
     """A value that changes whenever the file does. The change time catches a copy that keeps the old mtime."""
     resolved = Path(path).resolve()

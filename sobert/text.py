@@ -60,7 +60,10 @@ _ADDRESS_START = re.compile(r"(?<![\w.+%-])[\w.+%-]{1,64}\Z")
 # `git@host.com:path` is no address. In code only common top-level domains count, or `x@self.weight` would be one.
 _ADDRESS_END, _ADDRESS_END_IN_CODE = (
     re.compile(rf"@(?:[a-z0-9-]{{1,63}}\.){{1,8}}(?:{top_level})(?![\w(-]|\.\w|:[\w/~])", re.I)
-    for top_level in ("[a-z]{2,24}", "[a-z]{2}|com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|pro|tech|email|online")
+    for top_level in (
+        "[a-z]{2,24}",
+        "(?-i:[a-z]{2}|[A-Z]{2})|com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|pro|tech|email|online",
+    )
 )
 CODE = re.compile(f"{CODE_START}(.*?){CODE_END}", re.S)
 

@@ -4,20 +4,38 @@ import dataclasses
 import difflib
 import logging
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+import torch
 from tqdm.auto import tqdm
 from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from sobert.errors import InputError, first_line
 from sobert.model.loading import quietly
+from sobert.storage import StrPath, atomic_directory, is_first_process
 
 logger = logging.getLogger(__name__)
 Arguments = TypeVar("Arguments")
 
+_UNSUPPORTED = {
+    # The Trainer would upload its working folder, and never the finished model.
+    "push_to_hub": "upload the finished folder with `hf upload`.",
+    "label_smoothing_factor": "leave it out.",
+}
+_LEAST = {
+    "seed": 0,
+    "data_seed": 0,
+    "learning_rate": 0,
+    "per_device_train_batch_size": 1,
+    "per_device_eval_batch_size": 1,
+    "gradient_accumulation_steps": 1,
+}
 _UNPRINTED = frozenset({"total_flos", "epoch"})
 _UNPRINTED_ENDINGS = ("_runtime", "samples_per_second", "steps_per_second")
 
@@ -30,17 +48,35 @@ def training_arguments(cls: type[Arguments], defaults: Mapping[str, Any], overri
             close = difflib.get_close_matches(name, known, n=1)
             remedy = f"did you mean `{close[0]}`?" if close else f"see the fields of {cls.__name__}."
             raise InputError(f"`{name}` is not a training option; {remedy}")
-    if overrides.get("push_to_hub"):  # the Trainer would upload its working folder, and never the finished model
-        raise InputError("`push_to_hub` is not supported; upload the finished folder with `hf upload`.")
+        if name in _UNSUPPORTED and overrides[name]:
+            raise InputError(f"`{name}` is not supported; {_UNSUPPORTED[name]}")
+        if name in _LEAST and overrides[name] is not None and not overrides[name] >= _LEAST[name]:
+            raise InputError(f"`{name}` is {overrides[name]}; give {_LEAST[name]} or more.")
+    if overrides.get("deepspeed") and not find_spec("deepspeed"):
+        raise InputError('DeepSpeed is not installed; run `pip install ".[deepspeed]"` in the clone of sobert.')
     values = {"report_to": "none", "disable_tqdm": False, **defaults, **overrides}
     if overrides.get("fp16") and "bf16" not in overrides:
         values["bf16"] = False
-    try:
+    with _checking_options():
         return cls(**values)
-    except InputError:
+
+
+@contextmanager
+def _checking_options() -> Iterator[None]:
+    """transformers refuses a wrong option, or one whose package is absent, with errors of many kinds."""
+    try:
+        yield
+    except (InputError, torch.OutOfMemoryError):
         raise
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The training options are not valid: {first_line(error)}") from error
+    except (TypeError, ValueError, ImportError, RuntimeError) as error:
+        raise InputError(f"The training options cannot be used: {first_line(error)}") from error
+
+
+@contextmanager
+def output_directory(out: StrPath, marker: str) -> Iterator[Path]:
+    """`atomic_directory` for the first of a launcher's processes. What the others write is thrown away."""
+    with atomic_directory(out, marker) if is_first_process() else TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 class _Bar(ProgressCallback):
@@ -67,12 +103,29 @@ class _LogLines(TrainerCallback):
 class QuietTrainer(Trainer):
     """Reports on standard error only, and leaves no pickle (which would hold local paths) in a model folder."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(self, model: Any, args: Any, *parts: Any, **options: Any) -> None:
+        # Several GPUs take a launcher. DataParallel cannot split a packed row, and would mis-scale our losses.
+        args._n_gpu = min(args.n_gpu, 1)
+        with _checking_options():
+            super().__init__(model, args, *parts, **options)
+        if args.fsdp and not self.is_fsdp_enabled:  # accelerate would quietly run without it
+            raise InputError("FSDP needs GPUs and a launcher; start with torchrun, or leave it out.")
         self.remove_callback(PrinterCallback)
         if self.pop_callback(ProgressCallback):
             self.add_callback(_Bar)
         self.add_callback(_LogLines)
+
+    def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
+        with _checking_options():
+            return super().create_optimizer(*args, **kwargs)
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().train(*args, **kwargs)
+        finally:  # so that an error starts on a line of its own
+            for callback in self.callback_handler.callbacks:
+                if isinstance(callback, _Bar) and callback.training_bar is not None:
+                    callback.training_bar.close()
 
     def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
         with quietly():

@@ -46,7 +46,7 @@ def test_parquet(tmp_path):
         ("a.csv", b'id,text\n1,"open\n2,b\n', "line 2 is not valid CSV"),
         ("a.csv", b"1,a\n", "no header row"),
         ("a.csv", b"text,Text\na,b\n", "two columns named 'text'"),
-        ("a.jsonl", b'{"id": 1}\n{"id"', "line 2 is not JSON"),
+        ("a.jsonl", b'{"id": 1}\n{"id"', "line 2 is not a JSON object"),
         ("a.jsonl", b"[1]", "line 1 is not a JSON object"),
         ("a.jsonl", JSONL.encode("utf-16"), "not UTF-8"),
         ("a.jsonl.gz", gzip.compress(JSONL.encode())[:-9], "not a whole gzip"),

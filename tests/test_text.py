@@ -60,7 +60,16 @@ def test_addresses_are_replaced(post, expected):
 
 
 @pytest.mark.parametrize(
-    "code", ["@app.route('/')", "x\n@functools.wraps(f)", "user@host", "a @ b", "x@self.weight", "git@github.com:a/b"]
+    "code",
+    [
+        "@app.route('/')",
+        "x\n@functools.wraps(f)",
+        "user@host",
+        "a @ b",
+        "x@self.weight",
+        "W@x.mT",
+        "git@github.com:a/b",
+    ],
 )
 def test_other_at_signs_stay(code):
     assert code_blocks(to_text(f"<pre><code>{html.escape(code)}\n</code></pre>")) == [code + "\n"]

@@ -1,12 +1,12 @@
 """The commands that make a tokenizer and a pretrained model."""
 
-import os
 from typing import Any
 
-from sobert.commands.options import add_command, training_fields
+from sobert.commands.options import add_command, add_format, training_fields
 from sobert.commands.output import libraries_on_stderr, print_report
 from sobert.model.sizes import SIZES
 from sobert.pretraining.budget import PRESETS, budget
+from sobert.storage import is_first_process
 
 _SOURCE = "a dump or a corpus"
 
@@ -18,6 +18,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--vocab-size", type=int, metavar="N", help="default: 50000")
     parser.add_argument("--sample-characters", type=int, metavar="N", help="the most to train on (default: 300 M)")
     parser.add_argument("--seed", type=int)
+    add_format(parser)
 
     parser = add_command(commands, "pretrain", _pretrain, "pretrain a masked language model, or resume", trains=True)
     parser.add_argument("source", metavar="SOURCE", nargs="+", help=_SOURCE)
@@ -28,6 +29,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--preset", choices=PRESETS, help="paper: 100,000 steps of 0.5 M tokens at length 2,048")
     parser.add_argument("--tokens-per-step", type=int, metavar="N", help="the batch, over all devices")
     parser.add_argument("--max-length", type=int, metavar="N", help="longer documents are split")
+    add_format(parser)
 
     parser = add_command(commands, "budget", _budget, "work out a run's parameters, tokens, hours and cost")
     parser.add_argument("--size", choices=SIZES, help="default: base")
@@ -57,7 +59,7 @@ def _pretrain(source: list[str], flags: list[str], config: str | None = None, **
 
     with libraries_on_stderr():
         result = pretrain(Sources(source), **training_fields(PretrainingArguments, flags, config) | options)
-    if os.environ.get("RANK", "0") == "0":
+    if is_first_process():
         print_report({"model": str(result.path), **result.metrics})
 
 

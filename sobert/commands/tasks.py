@@ -12,6 +12,7 @@ from sobert.commands.output import libraries_on_stderr, print_answer, print_json
 from sobert.errors import InputError
 from sobert.records import Record, read_records
 from sobert.saved import saved_task
+from sobert.storage import is_first_process
 
 _ALIGNMENT_OPTIONS = ("docs", "method", "base_url", "root", "depth")
 
@@ -77,7 +78,8 @@ def _finetune(task: str, flags: list[str], config: str | None = None, **options:
     )
     with libraries_on_stderr():
         tuned = getattr(tasks, task).finetune(**options)
-    print_report({"model": options["out"], **getattr(tuned, "manifest", {}).get("validation", {})})
+    if is_first_process():
+        print_report({"model": options["out"], **getattr(tuned, "manifest", {}).get("validation", {})})
 
 
 def _evaluate(model: str, **options: Any) -> None:

@@ -13,6 +13,7 @@ from sobert.dosa.question import Question
 from sobert.dosa.rankers import RANKERS, BM25Ranker, HybridRanker, Ranker, Ranking
 from sobert.dosa.windows import split_sentences
 from sobert.errors import InputError
+from sobert.records import as_rows
 from sobert.saved import MANIFEST, saved_folder
 from sobert.storage import atomic_directory, read_manifest, write_manifest
 from sobert.text import Post, check_format
@@ -96,13 +97,12 @@ class Aligner:
         if top_k < 1:
             raise InputError(f"top_k is {top_k}; give 1 or more")
         format = format and check_format(format)
+        questions = as_rows(questions)
         if isinstance(questions, str | Mapping):
             (answer,) = self.align([questions], format, top_k)
             if "error" in answer:
                 raise InputError(answer["error"])
             return answer
-        if hasattr(questions, "fillna"):  # iterating over a pandas table would give its column names
-            questions = questions.fillna("").to_dict("records") if hasattr(questions, "columns") else questions
 
         read = [_read(post, format) for post in questions]
         if read and all(isinstance(question, InputError) for question in read):

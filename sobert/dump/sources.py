@@ -2,6 +2,7 @@
 
 import os
 import re
+import reprlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,7 +53,7 @@ class Source:
 
     def __init__(self, source: StrPath) -> None:
         if not isinstance(source, str | os.PathLike) or not os.fspath(source):
-            raise InputError(f"{source!r} is not a source; {_SOURCES}")
+            raise InputError(f"{reprlib.repr(source)} is not a source; {_SOURCES}")
         self.given = os.fspath(source)
         self._found: dict[str, Location] = {}
         self._path = Path(source).expanduser()

@@ -8,19 +8,19 @@ from typing import Any
 from zlib import crc32
 
 from sobert import dump
-from sobert.errors import InputError
-from sobert.records import SUFFIXES, read_records, suffix_of
+from sobert.records import SUFFIXES, as_rows, read_records, split_named, suffix_of
 from sobert.storage import digest, file_identity
-from sobert.text import post_text, to_text
+from sobert.text import MARKER, check_format, detect_format, post_parts, post_text, to_text
 
-_VALIDATION_NAMES = ("validation", "dev", "test")
 # A corpus with no split of its own gives up one thread in 20, until there are enough.
 _HELD_OUT_ONE_IN = 20
 _MOST_HELD_OUT = 10_000
 
+SplitRows = Iterable[tuple[Any, str | None]]
+
 
 class Sources(list[str]):
-    """Names of dumps and corpora. In a plain list, strings that are no paths here are taken for texts."""
+    """Names of dumps and corpora, which a plain list of strings need not be."""
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,17 @@ class CorpusTexts:
     name: str
     identity: str
     """Changes whenever the corpus does."""
-    _rows: Callable[[], Iterable[tuple[Any, str | None]]]
+    format: str | None
+    _rows: Callable[[], SplitRows]
 
     def __iter__(self) -> Iterator[tuple[str, bool]]:
         """Each text, and whether it is held out for validation."""
         held_out: set[str] = set()
         for row, split in self._rows():
             row = {"text": row} if isinstance(row, str) else row
-            texts = [text for text in _texts(row, self.name) if text.strip()]
-            if split := split or row.get("split"):
-                is_held_out = str(split).lower() in _VALIDATION_NAMES
+            texts = [text for text in _texts(row, self.format) if text.strip()]
+            if split:
+                is_held_out = split_named(split) in ("validation", "test")
             elif texts:
                 thread = str(row.get("thread_id") or texts[0])
                 drawn = not held_out or crc32(thread.encode(errors="replace")) % _HELD_OUT_ONE_IN == 0
@@ -48,56 +49,69 @@ class CorpusTexts:
                 yield text, is_held_out
 
 
-def _texts(row: Mapping[str, Any], name: str) -> list[str]:
-    """`text` is the model's text already, unless the row gives a `format`. A thread is raw posts."""
-    if "text" in row and not row.get("format"):
-        if not isinstance(row["text"], str | None):
-            raise InputError(f"{getattr(row, 'place', name)} has a `text` that is not a string; write it as one.")
-        return [row["text"] or ""]
-    return [post_text(row), *(to_text(answer, row.get("format")) for answer in row.get("answers") or ())]
+def _texts(row: Mapping[str, Any], format: str | None) -> list[str]:
+    """A row's post and its answers, as the model's text."""
+    _, text, format = post_parts(row, format)
+    if "text" in row and "comment_count" in row:  # a sample of our own corpus
+        return [text]
+    if "text" in row and not format and detect_format(text) != "html":
+        # It may be the model's text already, in which Markdown's rules would eat the code's `*` and `_`.
+        if MARKER.search(text):
+            return [text]
+        format = "plain"
+    return [post_text(row, format), *(to_text(answer, format) for answer in row.get("answers") or ())]
 
 
-def open_corpus(source: Any) -> CorpusTexts:
+def open_corpus(source: Any, format: str | None = None) -> CorpusTexts:
     """A dump becomes a corpus first, with the paper's rules."""
     if isinstance(source, CorpusTexts):
         return source
+    format, source = format and check_format(format), as_rows(source)
     if isinstance(source, str | os.PathLike):
-        return _open_paths([source])
-    if isinstance(source, Sources):
-        return _open_paths(source)
+        return _open_paths([source], format)
+    if isinstance(source, Sources) or (isinstance(source, list | tuple) and _are_sources(source[:100])):
+        return _open_paths(source, format)
     splits = dict(source) if isinstance(source, Mapping) else {None: source}
-    if all(hasattr(part, "_fingerprint") for part in splits.values()):
-        fingerprints = [(name, part._fingerprint) for name, part in splits.items()]
-    else:
-        splits = {name: list(part) for name, part in splits.items()}
-        if any(map(_is_path, splits.get(None, ())[:100])):
-            return _open_paths(splits[None])
-        fingerprints = list(splits.items())
-    named = len(splits) > 1
-    return CorpusTexts(
-        "The corpus",
-        digest(fingerprints),
-        lambda: ((row, name if named else None) for name, part in splits.items() for row in part),
-    )
+    splits = {name: part if hasattr(part, "_fingerprint") else list(as_rows(part)) for name, part in splits.items()}
+    identity = digest([(name, getattr(part, "_fingerprint", part)) for name, part in splits.items()], format)
+
+    def rows() -> SplitRows:
+        for name, part in splits.items():
+            yield from ((row, name if len(splits) > 1 else _split_of(row)) for row in part)
+
+    return CorpusTexts("The corpus", identity, format, rows)
 
 
-def _is_path(item: Any) -> bool:
-    return isinstance(item, os.PathLike) or (isinstance(item, str) and os.path.exists(item))
+def _split_of(row: Any) -> str | None:
+    return row.get("split") if isinstance(row, Mapping) else None
 
 
-def _open_paths(sources: list[Any]) -> CorpusTexts:
-    found = [(source, _corpus_files(Path(source))) for source in sources]
+def _are_sources(items: Any) -> bool:
+    """Texts have spaces, and are no paths."""
+    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
+        return False
+    one_word = all(len(str(item).split()) == 1 for item in items)
+    return one_word or any(isinstance(item, os.PathLike) or os.path.exists(item) for item in items)
+
+
+def _open_paths(sources: Any, format: str | None) -> CorpusTexts:
+    found = [(source, _corpus_files(Path(source).expanduser())) for source in sources]
     files = [file for _, files in found for file in files]
     if dumps := [source for source, files in found if not files]:
         files += dump.write_corpus(dumps).files()
-    held_out = {file for file in files if file.name.lower().startswith(_VALIDATION_NAMES)}
+    splits = [split_named(file.name) for file in files]
+    names_give_splits = len(set(splits)) > 1 and not {"validation", "test"}.isdisjoint(splits)
 
-    def rows() -> Iterator[tuple[Any, str | None]]:
-        for file in files:
-            split = ("validation" if file in held_out else "train") if 0 < len(held_out) < len(files) else None
-            yield from ((record, split) for record in read_records(file))
+    def rows() -> SplitRows:
+        for file, split in zip(files, splits, strict=True):
+            for record in read_records(file):
+                if names_give_splits:
+                    yield record, split or _split_of(record) or "train"
+                else:  # files that are all of one split still need a part to validate on
+                    yield record, None if split else _split_of(record)
 
-    return CorpusTexts(", ".join(map(str, sources)), digest([file_identity(file) for file in files]), rows)
+    identity = digest([file_identity(file) for file in files], format)
+    return CorpusTexts(", ".join(map(str, sources)), identity, format, rows)
 
 
 def _corpus_files(path: Path) -> list[Path]:
@@ -110,6 +124,6 @@ def _corpus_files(path: Path) -> list[Path]:
     if (path / "corpus.json").exists():
         return dump.Corpus.open(path).files()
     entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-    if any(entry.suffix.lower() in (".xml", ".7z") or entry.name == "posts" for entry in entries):
+    if any(entry.suffix.lower() in (".xml", ".7z") or entry.name == "dump.json" for entry in entries):
         return []
     return [entry for entry in entries if suffix_of(entry) in SUFFIXES and entry.suffix != ".json"]

@@ -113,6 +113,8 @@ class SOBertForMaskedLM(SOBertPreTrainedModel):
         if labels is not None and (self.training or loss_only):
             keep = labelled_indices(labels)
             labels = labels.flatten()[keep]
+            if not torch.compiler.is_compiling():  # their number must not recompile a compiled last layer
+                torch._dynamo.maybe_mark_dynamic(keep, 0)
         encoded = self.bert(
             input_ids,
             attention_mask,

@@ -42,6 +42,7 @@ def train_tokenizer(
     sample_characters: int = SAMPLE_CHARACTERS,
     max_length: int = 2048,
     seed: int = 0,
+    format: str | None = None,
 ) -> PreTrainedTokenizerFast:
     """Train on a seeded sample of the corpus's training texts. A small corpus is used whole, and may give fewer tokens.
 
@@ -53,7 +54,7 @@ def train_tokenizer(
         )
     if out is not None:
         check_output_directory(out)
-    texts = open_corpus(corpus)
+    texts = open_corpus(corpus, format)
     sample = _sample((text for text, held_out in texts if not held_out), sample_characters, seed)
     sample = sample or _sample((text for text, _ in texts), sample_characters, seed)
     if not sample:

@@ -72,7 +72,13 @@ def pretraining_arguments(
     for name in [*fixed, "output_dir", "auto_find_batch_size", "resume_from_checkpoint", "ignore_data_skip"]:
         if name in given:
             raise InputError(f"Pretraining sets `{name}` itself; leave it out.")
-    return training_arguments(PretrainingArguments, defaults | fixed, given)
+    # Masking is far quicker than a step, and a worker that SIGTERM kills would end the run before it has saved.
+    in_process = {
+        "dataloader_num_workers": 0,
+        "dataloader_prefetch_factor": None,
+        "dataloader_persistent_workers": False,
+    }
+    return training_arguments(PretrainingArguments, defaults | fixed, {**given, **in_process})
 
 
 def device_count() -> int:
@@ -124,7 +130,6 @@ def plan_steps(
         "eval_steps": interval,
         "save_steps": interval,
         "eval_tokens": min(16 * step_rows * row_tokens, 4_000_000),
-        "compile_layers": args.device.type == "cuda" and not args.torch_compile,
     }
     return {
         **defaults,

@@ -1,5 +1,6 @@
 """The recipes, and what a run costs. Imports nothing heavy."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +62,7 @@ def budget(
     """
     given = {"tokens": tokens, "tokens_per_second": tokens_per_second, "gpu_hours": gpu_hours, "speedup": speedup}
     for name, value in (given | {"price": price, "devices": devices}).items():
-        if value is not None and not value > 0:
+        if value is not None and not 0 < value < math.inf:
             raise InputError(f"{name} is {value}; give a number above 0.")
     parameters = size_named(size).parameters
     tokens = tokens or (_preset_tokens(preset) if preset else default_tokens(size))

@@ -31,7 +31,10 @@ class RunFolder:
         return None
 
     def check_is_same_run(self, settings: dict[str, Any]) -> None:
-        earlier = (self.manifest() or {}).get("settings", settings)
+        manifest = self.manifest()
+        if not manifest or not (manifest["metrics"] or self.last_checkpoint()):
+            return  # a run that failed before its first save left nothing to protect
+        earlier = manifest["settings"]
         if changed := [name for name in earlier if name in settings and earlier[name] != settings[name]]:
             name = changed[0]
             raise InputError(

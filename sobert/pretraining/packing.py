@@ -133,7 +133,9 @@ def write_rows(texts: CorpusTexts, tokenizer: Any, layout: RowLayout, folder: Pa
             writer.flush()
     for split, writer in zip(SPLITS, writers, strict=True):
         if not writer.totals["rows"]:
-            raise InputError(f"{texts.name} has no {split} text; give a larger corpus, with some text in each split.")
+            raise InputError(
+                f"{texts.name} has no {split} text; give a corpus of two threads or more, with some in each split."
+            )
     np.save(folder / "counts.npy", train.counts)
     splits = {
         split: writer.totals | {"content": writer.content.hexdigest()[:24]}

@@ -56,6 +56,7 @@ def pretrain(
     from_model: StrPath | None = None,
     tokenizer: StrPath | None = None,
     preset: str | None = None,
+    format: str | None = None,
     callbacks: Sequence[TrainerCallback] = (),
     **fields: Any,
 ) -> Pretrained:
@@ -67,7 +68,7 @@ def pretrain(
     folder = RunFolder(Path(out))
     folder.manifest()
     trainer, settings = build_trainer(
-        source, out, size=size, from_model=from_model, tokenizer=tokenizer, preset=preset, **fields
+        source, out, size=size, from_model=from_model, tokenizer=tokenizer, preset=preset, format=format, **fields
     )
     for callback in callbacks:
         trainer.add_callback(callback)
@@ -92,6 +93,7 @@ def build_trainer(
     from_model: StrPath | None = None,
     tokenizer: StrPath | None = None,
     preset: str | None = None,
+    format: str | None = None,
     **fields: Any,
 ) -> tuple[PretrainingTrainer, dict[str, Any]]:
     """The trainer that `pretrain` runs, and the settings that tell this run from another."""
@@ -106,7 +108,7 @@ def build_trainer(
     limit = readable_length(config, vocabulary) if from_model else None
     layout = row_layout(draft, config, limit)
 
-    texts = open_corpus(source)
+    texts = open_corpus(source, format)
     if vocabulary is None:
         vocabulary = tokenizer_for(texts, draft.vocab_size or size_named(size or "").vocabulary)
     train, held_out = rows_for(texts, vocabulary, layout)
@@ -132,8 +134,6 @@ def build_trainer(
         MaskedRows(held_out, eval_rows, vocabulary, probability=args.mask_probability, seed=0, always_hide=True),
         processing_class=vocabulary,
     )
-    if args.fsdp and not trainer.is_fsdp_enabled:  # accelerate would quietly run without it
-        raise InputError("FSDP needs GPUs and a launcher; start with torchrun or accelerate launch, or leave it out.")
     settings = {
         "model": size or start.fingerprint(model),
         "corpus": train.summary["content"],

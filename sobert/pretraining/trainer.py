@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -49,7 +50,6 @@ class PretrainingTrainer(QuietTrainer):
     control: TrainerControl
 
     def __init__(self, model: Any, args: PretrainingArguments, train: MaskedRows, held_out: MaskedRows, **kwargs: Any):
-        args._n_gpu = min(args.n_gpu, 1)  # several GPUs take a launcher, not DataParallel
         super().__init__(model, args, train.collate, train, held_out, **kwargs)
         self.model_accepts_loss_kwargs = True  # the Trainer then leaves the loss's scale alone
         self.folder = RunFolder(Path(args.output_dir))
@@ -59,7 +59,11 @@ class PretrainingTrainer(QuietTrainer):
         self._tied = dict(model.all_tied_weights_keys)
         if self.is_fsdp_enabled:
             _detach_bias_alias(model, self._tied)
-        if self._is_sobert and args.compile_layers:
+        # Compiled layers have not been tried with sharded weights.
+        alone = args.device.type == "cuda" and not (
+            args.torch_compile or self.is_fsdp_enabled or self.is_deepspeed_enabled
+        )
+        if self._is_sobert and (alone if args.compile_layers is None else args.compile_layers):
             compile_layers(model)
         dtype = torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32
         peak = args.peak_tflops * 1e12 if args.peak_tflops else matmul_peak(args.device, dtype)
@@ -104,16 +108,15 @@ class PretrainingTrainer(QuietTrainer):
         model, rows, size = self.model_wrapped, self.eval_dataset, self.args.per_device_eval_batch_size
         model.eval()
         rank = dist.get_rank() if device_count() > 1 else 0
+        filler = rows[0] | {"labels": np.full_like(rows[0]["labels"], IGNORED)}
         totals = torch.zeros(2, device=self.args.device)
         for first in range(0, len(rows), size * device_count()):
             start = first + rank * size
-            # Sharded weights need every device to run the same number of batches, so one past the end runs for nothing.
-            indices = range(start, min(start + size, len(rows)))
-            batch = rows.collate([rows[index] for index in indices or [0]])
+            # Unlabelled rows fill the end: sharded weights need all devices to run, and compiled layers one shape.
+            batch = rows.collate([rows[at] if at < len(rows) else filler for at in range(start, start + size)])
             del batch["lengths"]
             loss = self._summed_loss(model, self._prepare_inputs(batch))
-            if indices:
-                totals += torch.stack([loss.float(), (batch["labels"] != IGNORED).sum().to(loss.device)])
+            totals += torch.stack([loss.float(), (batch["labels"] != IGNORED).sum().to(loss.device)])
         loss, labelled = _sum_over_devices(totals).tolist()
         metrics = {"eval_loss": loss / max(labelled, 1)}
         self._stop_unless_finite(metrics["eval_loss"], "validation loss")

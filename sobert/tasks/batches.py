@@ -21,8 +21,8 @@ _PREDICTION_TOKENS = {"cpu": 4_096, "cuda": 32_768}
 class Collator:
     """Packs a SOBert's sequences into one row, and pads any other model's."""
 
-    def __init__(self, config: Any, pad_id: int) -> None:
-        self.packs, self.pad_id = isinstance(config, SOBertConfig), pad_id
+    def __init__(self, config: Any, pad_id: int, *, may_pack: bool = True) -> None:
+        self.packs, self.pad_id = may_pack and isinstance(config, SOBertConfig), pad_id
 
     def __call__(self, features: Sequence[Feature]) -> dict[str, Tensor]:
         ids = [feature["input_ids"] for feature in features]
@@ -43,8 +43,10 @@ class Collator:
 
 
 @torch.inference_mode()
-def logits_of(model: Any, collator: Collator, sequences: Sequence[list[int]]) -> list[Tensor]:
+def logits_of(model: Any, pad_id: int, sequences: Sequence[list[int]]) -> list[Tensor]:
     """Each sequence's logits: (labels,) from a sequence head, (tokens, labels) from a token head."""
+    # Prediction is in fp32, in which a GPU would attend to packed documents one at a time.
+    collator = Collator(model.config, pad_id, may_pack=model.device.type == "cpu")
     lengths = [len(sequence) for sequence in sequences]
     found: dict[int, Tensor] = {}
     for indices in like_length_rows(lengths, _PREDICTION_TOKENS.get(model.device.type, _PREDICTION_TOKENS["cpu"])):

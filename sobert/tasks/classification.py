@@ -1,6 +1,7 @@
 """Tasks that give a post one label."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ class Classification(Task):
             raise InputError(
                 f"{row.place} has no label; give each row one, under `{'` or `'.join(self.label_columns)}`."
             )
+        label = re.sub(r"^(\d+)\.0$", r"\1", label)  # pandas writes whole numbers so, in a column that had a gap
         return {"label": _by_folded_case(self.known_labels).get(label.casefold(), label)}
 
     def labels_of(self, examples: list[Record]) -> list[str]:

@@ -2,33 +2,26 @@
 
 import os
 import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from sobert.errors import InputError
-from sobert.records import Record
+from sobert.records import Record, as_rows, split_named
 
 Splits = dict[str, list[Record]]
 UNSPLIT = "all"
 
-_SPLIT_NAMES = {
-    "train": "train",
-    "dev": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-}
 _VALIDATION_SHARE = 0.2
 
 
 def read_splits(data: Any, read_file: Callable[[Path], Iterable[Record]], suffixes: tuple[str, ...]) -> Splits:
     """Rows by split. One file, `Dataset` or list gives the single split `UNSPLIT`."""
+    data = as_rows(data)
     if isinstance(data, Mapping):
         return {
-            _SPLIT_NAMES.get(str(name), str(name)): _rows_of(part, f"Split {name}, row") for name, part in data.items()
+            split_named(str(name)) or str(name): _rows_of(part, f"Split {name}, row") for name, part in data.items()
         }
     if not isinstance(data, str | os.PathLike):
         return {UNSPLIT: _rows_of(data, "Row")}
@@ -38,7 +31,7 @@ def read_splits(data: Any, read_file: Callable[[Path], Iterable[Record]], suffix
     files = sorted(f for f in Path(data).iterdir() if f.name.lower().removesuffix(".gz").endswith(suffixes))
     splits: Splits = {}
     for file in files:
-        if split := _SPLIT_NAMES.get(re.split(r"[^a-z]", file.name.lower())[0]):
+        if split := split_named(file.name):
             splits.setdefault(split, []).extend(read_file(file))
     if not splits and len(files) != 1:
         raise InputError(f"{data} has no train, dev or test file; name the files so, or give one file.")
@@ -51,7 +44,7 @@ def _rows_of(rows: Any, place: str) -> list[Record]:
         key: value.names for key, value in (getattr(rows, "features", None) or {}).items() if hasattr(value, "names")
     }
     records = []
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(as_rows(rows), 1):
         if not isinstance(row, Mapping):
             raise InputError(f"{place} {number} is a {type(row).__name__}; give rows with a text and its label.")
         named = {key: names[key][row[key]] if row[key] >= 0 else None for key in names}

@@ -73,7 +73,8 @@ class Tagging(Task):
                     labels.append(IGNORED)
                     continue
                 entity = next((e for e in entities if e["start"] < span[1] and span[0] < e["end"]), None)
-                labels.append(numbers[f"{'I' if entity is previous else 'B'}-{entity['label']}" if entity else "O"])
+                tag = f"{'I' if entity is previous else 'B'}-{entity['label']}" if entity else "O"
+                labels.append(numbers.get(tag, IGNORED))  # validation may hold a type that training lacks
                 previous = entity
             features.append({"input_ids": sentence.input_ids, "labels": labels})
         return features

@@ -1,6 +1,7 @@
 """Loading, fine-tuning, evaluation and prediction, written once for every task on posts."""
 
 import logging
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
-from transformers import TrainingArguments, set_seed
+from transformers import TrainerCallback, TrainingArguments, set_seed
 
 from sobert.errors import InputError, TrainingError
 from sobert.hardware import precision_arguments
@@ -22,13 +23,13 @@ from sobert.model.loading import (
     readable_length,
     save_model,
 )
-from sobert.records import SUFFIXES, Record, read_records
+from sobert.records import SUFFIXES, Record, as_rows, read_records, split_named
 from sobert.saved import MANIFEST, saved_folder, saved_task
-from sobert.storage import StrPath, atomic_directory, digest, read_manifest, write_manifest
+from sobert.storage import StrPath, digest, read_manifest, write_manifest
 from sobert.tasks.batches import Collator, Feature, logits_of
 from sobert.tasks.splits import UNSPLIT, Splits, hold_out, read_splits
-from sobert.text import Post, check_format, post_parts
-from sobert.training import QuietTrainer, training_arguments
+from sobert.text import Post, check_format, post_parts, post_text
+from sobert.training import QuietTrainer, output_directory, training_arguments
 
 if TYPE_CHECKING:
     from datasets import DatasetDict
@@ -54,7 +55,7 @@ class TaskModel:
         return [self.model.config.id2label[index] for index in range(self.model.config.num_labels)]
 
     def logits(self, sequences: Sequence[list[int]]) -> list[torch.Tensor]:
-        return logits_of(self.model, Collator(self.model.config, self.tokenizer.pad_token_id), sequences)
+        return logits_of(self.model, self.tokenizer.pad_token_id, sequences)
 
 
 @dataclass(frozen=True)
@@ -130,19 +131,26 @@ class Task(ABC):
         out: StrPath,
         format: str | None = None,
         max_length: int | None = None,
+        callbacks: Sequence[TrainerCallback] = (),
         **fields: Any,
     ) -> TaskModel:
         """Fine-tune `model`, a SOBert or any Hub encoder, and save it to `out`. `fields` are `TrainingArguments`'."""
         model = model or DEFAULT_BACKBONE
+        if not isinstance(model, str | os.PathLike):
+            raise InputError(f"The model is a {type(model).__name__}; save it, and give its folder or its Hub id.")
         given = self._examples(data, format)
         seed = fields.get("seed", TrainingArguments.seed)
         splits = self._for_training(given, seed, data)
         labels = self.labels_of(splits["train"])
         self.check_labels(labels, splits["validation"])
+        if not any(post_text(example) for example in splits["train"]):
+            raise InputError(f"The training rows of {_name_of(data)} hold no text; fill `text`, or `title` and `body`.")
+        if not splits["validation"]:
+            logger.warning("%s has too few rows to hold any out, so the model is not scored", _name_of(data))
         if Path(model).resolve().is_relative_to(Path(out).resolve()):
             raise InputError(f"{out} holds the model to fine-tune; give another folder to write to.")
 
-        with atomic_directory(out, MANIFEST) as folder:
+        with output_directory(out, MANIFEST) as folder:
             config = load_config(model)
             config.id2label, config.label2id = dict(enumerate(labels)), {label: i for i, label in enumerate(labels)}
             config.problem_type = None
@@ -156,7 +164,8 @@ class Task(ABC):
             network = load_model(self.auto_class, model, config, new_head=True, dtype=torch.float32)
             manifest = {"task": self.name, "seed": seed, "data": _fingerprint(given), **self.priors(splits["train"])}
             tuned = TaskModel(network, tokenizer, manifest)
-            _train(tuned, args, self.features(tuned, splits["train"]), self.features(tuned, splits["validation"]))
+            train, held_out = (self.features(tuned, splits[name]) for name in ("train", "validation"))
+            _train(tuned, args, train, held_out, list(callbacks))
             if splits["validation"]:
                 manifest["validation"] = self.scores(tuned, splits["validation"])
             save_model(network, tokenizer, folder)
@@ -205,7 +214,7 @@ class Task(ABC):
         tuned, splits = self.load_model(model), self._examples(data, format)
         if _fingerprint(splits) == tuned.manifest["data"]:
             splits = self._for_training(splits, tuned.manifest["seed"], data)
-        split = {"dev": "validation"}.get(split or "", split)
+        split = split_named(split or "") or split
         split = split or next((name for name in ("test", "validation") if splits.get(name)), next(iter(splits)))
         if not splits.get(split):
             raise InputError(f"{_name_of(data)} has no {split} split; use one of {', '.join(splits)}.")
@@ -214,6 +223,7 @@ class Task(ABC):
 
     def predict(self, model: StrPath | TaskModel, posts: Post | Iterable[Post], format: str | None = None) -> Any:
         """One result for one post, or a list for many. A post is a string, or has `text`, or `title` and `body`."""
+        posts = as_rows(posts)
         if isinstance(posts, str | Mapping):
             return self.predict(model, [posts], format)[0]
         return list(self.predict_each(model, posts, format))
@@ -222,7 +232,7 @@ class Task(ABC):
         self, model: StrPath | TaskModel, posts: Iterable[Post], format: str | None = None
     ) -> Iterator[dict[str, Any]]:
         """As `predict`, holding only some posts in memory at a time."""
-        tuned, remaining = self.load_model(model), iter(posts)
+        tuned, remaining = self.load_model(model), iter(as_rows(posts))
         while batch := list(islice(remaining, _POSTS_AT_ONCE)):
             yield from self.predictions(tuned, batch, format)
 
@@ -240,12 +250,20 @@ def _step_loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Ten
     return per_item(summed_cross_entropy(outputs.logits, labels), labels, num_items_in_batch)
 
 
-def _train(tuned: TaskModel, args: TrainingArguments, features: list[Feature], held_out: list[Feature]) -> None:
-    if not features:
-        raise InputError("The training posts hold no text; check the `text` or `body` column.")
+def _train(
+    tuned: TaskModel,
+    args: TrainingArguments,
+    features: list[Feature],
+    held_out: list[Feature],
+    callbacks: list[TrainerCallback],
+) -> None:
+    if args.resume_from_checkpoint and not Path(args.resume_from_checkpoint).is_dir():
+        raise InputError(f"{args.resume_from_checkpoint} is not a folder; give a checkpoint to resume from.")
     collator = Collator(tuned.model.config, tuned.tokenizer.pad_token_id)
-    trainer = QuietTrainer(tuned.model, args, collator, features, held_out, compute_loss_func=_step_loss)
-    loss = trainer.train().training_loss
+    trainer = QuietTrainer(
+        tuned.model, args, collator, features, held_out, callbacks=callbacks, compute_loss_func=_step_loss
+    )
+    loss = trainer.train(args.resume_from_checkpoint).training_loss
     if not torch.tensor(loss).isfinite():
         raise TrainingError(f"The loss is {loss}; fine-tune again with a lower learning rate.")
     # Takes off the mixed precision, so that this model predicts as the saved one will.

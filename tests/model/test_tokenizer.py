@@ -1,3 +1,4 @@
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,6 +51,36 @@ def test_a_corpus_with_no_split_holds_out_whole_threads():
     assert len(texts) == 3000
     assert 10 < len(held_out) < 50
     assert train.isdisjoint(held_out)
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "expected"),
+    [
+        ("<p>See <b>http://a.org</b></p>", None, "See [URL]"),
+        ("a *b* http://a.org", None, "a *b* [URL]"),
+        ("a *b* http://a.org", "markdown", "a b [URL]"),
+        ("<code>a *b*</code><RS>c", None, "<code>a *b*</code><RS>c"),
+    ],
+)
+def test_a_text_column_is_prepared_once(text, format, expected):
+    for source in ([text], {"text": [text]}, pandas.DataFrame({"id": [1], "text": [text]})):
+        assert [found for found, _ in open_corpus(source, format)] == [expected]
+
+
+def test_only_a_split_name_holds_a_file_out(tmp_path):
+    for name in ("devops", "dev-1", "train"):
+        (tmp_path / f"{name}.csv").write_text(f"text\n{name}\n")
+    assert dict(open_corpus(tmp_path)) == {"devops": False, "dev-1": True, "train": False}
+
+
+def test_a_corpus_built_with_no_validation_still_has_some(sample_dump, tmp_path):
+    sobert.build_corpus(sample_dump, out=tmp_path, validation_share=0)
+    assert {held_out for _, held_out in open_corpus(tmp_path)} == {False, True}
+
+
+def test_mistyped_sources_are_not_taken_for_texts():
+    with pytest.raises(sobert.InputError, match="nope-1"):
+        open_corpus(["nope-1.7z", "nope-2.7z"])
 
 
 def test_an_empty_corpus_is_refused(tmp_path):

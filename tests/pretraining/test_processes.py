@@ -1,6 +1,7 @@
 """Whole runs in other processes: several ranks, and runs that are killed."""
 
 import importlib.util
+import json
 import os
 import shutil
 import signal
@@ -77,6 +78,15 @@ def test_two_ranks_equal_one_process_and_resume(way, repository, sample_dump, sh
     manifest = out / "pretraining.json"
     manifest.write_text(manifest.read_text().replace('"metrics": {', '"metrics": null, "was": {'))
     assert "resuming from" in run()
+
+
+def test_two_ranks_fine_tune_to_one_model_and_one_report(repository, pretrained, tmp_path):
+    before, _, _ = launcher("ddp", repository / "examples" / "configs")
+    arguments = ["--data", repository / "examples" / "obsoletion.csv", "--model", pretrained, "--out", tmp_path / "out"]
+    command = [sys.executable, "-m", *before, "finetune", "obsoletion", *arguments, "--use-cpu"]
+    (report,) = subprocess.check_output(command, timeout=600).splitlines()
+    assert json.loads(report)["examples"] == 8
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
 KILL_DURING_SECOND_SAVE = """

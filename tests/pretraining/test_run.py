@@ -78,6 +78,12 @@ def test_another_run_is_not_overwritten(sample_dump, short_run, tmp_path):
     assert (tmp_path / "run" / "model.safetensors").read_bytes() == before
 
 
+def test_a_run_that_saved_nothing_frees_its_folder(sample_dump, short_run, tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        sobert.pretrain(sample_dump, tmp_path, callbacks=[AtStep(1, lambda model: 1 / 0)], **short_run)
+    assert sobert.pretrain(sample_dump, tmp_path, **short_run | {"max_steps": 2}).metrics["steps"] == 2
+
+
 def test_a_non_finite_loss_keeps_the_last_good_checkpoint(sample_dump, short_run, tmp_path):
     poison = AtStep(3, lambda model: model.bert.encoder.ln.weight.data.fill_(float("inf")))
     with pytest.raises(sobert.TrainingError, match=r"loss is nan at step 4; .*checkpoint-2 is the last good"):
@@ -104,6 +110,8 @@ def test_the_best_checkpoint_can_be_kept(sample_dump, short_run, outcome, tmp_pa
         ({"from_model": "/no/such/model"}, "is not a folder"),
         ({"tokens_per_step": 4096, "per_device_train_batch_size": 3}, "8 rows of 512"),
         ({"mask_probability": 15}, "between 0 and 1"),
+        ({"learning_rate": -1}, "give 0 or more"),
+        ({"label_smoothing_factor": 0.1}, "not supported"),
     ],
 )
 def test_bad_options_leave_no_folder(sample_dump, tmp_path, options, message):

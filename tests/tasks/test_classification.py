@@ -1,6 +1,7 @@
 import json
 import random
 
+import pandas
 import pytest
 from datasets import ClassLabel, Dataset
 from hypothesis import given
@@ -104,6 +105,22 @@ def test_a_task_model_can_start_another_task(model, tmp_path):
 def test_bad_rows_are_named(model, tmp_path, row, message):
     with pytest.raises(InputError, match=message):
         obsoletion.evaluate(model, write(tmp_path / "a.jsonl", [{"text": "a", "label": " Obsolete"}, row]))
+
+
+def test_tables_are_read_as_rows(model):
+    rows = list(posts(5, seed=2))
+    table = pandas.DataFrame(rows)
+    assert (
+        obsoletion.predict(model, table)
+        == obsoletion.predict(model, table.to_dict("list"))
+        == obsoletion.predict(model, rows)
+    )
+    assert obsoletion.evaluate(model, table)["examples"] == 5
+
+
+def test_posts_with_no_text_are_refused(pretrained, tmp_path):
+    with pytest.raises(InputError, match="hold no text"):
+        quality.finetune([{"text": "", "label": 0.0}, {"text": " ", "label": 1}], pretrained, out=tmp_path)
 
 
 def test_the_wrong_model_is_named(model, pretrained):

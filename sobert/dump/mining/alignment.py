@@ -86,7 +86,9 @@ class AlignmentMiner(Miner):
         own_url = self._tree.base_url if self._tree else self.docs and str(self.docs)
         self._sites = [PublishedSite(url) for url in (own_url, *urls) if url]
         if not self._sites:
-            raise InputError("answers link to published docs; give their base URL, such as https://docs.python.org/3/")
+            raise InputError(
+                "answers link to published docs; give their address as the base URL (--base-url), such as https://docs.python.org/3/"
+            )
 
     def tables(self, dump: Source) -> list[str]:
         return ["posts"]
