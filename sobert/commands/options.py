@@ -56,7 +56,7 @@ def training_fields(arguments_class: type, flags: list[str], config: str | None)
         # YAML reads 1e-4 as a string, and `eval_strategy: no` as false.
         if action and value is False and "no" in (action.choices or ()):
             value = "no"
-        elif action and isinstance(value, str | int | float):
+        elif action and type(value) in (str, int, float):
             value = getattr(parser.parse_args([f"--{name}={value}"]), name)
         fields["from_model" if name == "from" else name] = value
     for action in parser._actions:

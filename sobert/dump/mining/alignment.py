@@ -87,7 +87,7 @@ class AlignmentMiner(Miner):
         self._sites = [PublishedSite(url) for url in (own_url, *urls) if url]
         if not self._sites:
             raise InputError(
-                "answers link to published docs; give their address as the base URL (--base-url), such as https://docs.python.org/3/"
+                "answers link to published docs; give their base URL (--base-url), such as https://docs.python.org/3/"
             )
 
     def tables(self, dump: Source) -> list[str]:
