@@ -1,7 +1,9 @@
 """What every training run shares: its arguments, and a `Trainer` that keeps standard output clean."""
 
+import atexit
 import dataclasses
 import difflib
+import gc
 import logging
 import sys
 from collections.abc import Iterator, Mapping
@@ -79,6 +81,14 @@ def output_directory(out: StrPath, marker: str) -> Iterator[Path]:
         yield Path(folder)
 
 
+@atexit.register
+def _leave_process_group() -> None:
+    # Otherwise gloo's threads may still be freeing tensors when Python ends, which aborts a finished run.
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+        gc.collect()
+
+
 class _Bar(ProgressCallback):
     """The stock bar, less its log lines, which go to standard output."""
 
@@ -126,6 +136,10 @@ class QuietTrainer(Trainer):
             for callback in self.callback_handler.callbacks:
                 if isinstance(callback, _Bar) and callback.training_bar is not None:
                     callback.training_bar.close()
+
+    def _load_from_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        with quietly():  # it would report tied weights, which are stored once, as missing
+            super()._load_from_checkpoint(*args, **kwargs)
 
     def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
         with quietly():

@@ -186,4 +186,5 @@ class PretrainingTrainer(QuietTrainer):
         self.wait_for_all()
 
     def wait_for_all(self) -> None:
-        _sum_over_devices(torch.zeros(1, device=self.args.device)).item()
+        if device_count() > 1:
+            dist.barrier()
