@@ -15,6 +15,7 @@ from sobert.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
+_PARTIAL = ".partial-"
 # Lists what we wrote in a folder that a later run may replace.
 _WRITTEN = ".sobert-written"
 
@@ -54,7 +55,7 @@ def digest(*values: Any) -> str:
 
 
 def _partial_name(name: str) -> str:
-    return f".partial-{uuid.uuid4().hex[:8]}-{name}"
+    return f"{_PARTIAL}{uuid.uuid4().hex[:8]}-{name}"
 
 
 @contextmanager
@@ -79,7 +80,9 @@ def check_output_directory(out: StrPath, marker: str | None = None) -> None:
         return
     if not target.is_dir():
         raise InputError(f"{out} is a file; give a new or empty folder to write to.")
-    if not (marker and (target / marker).is_file()) and any(target.iterdir()):
+    if not (marker and (target / marker).is_file()) and any(
+        not name.startswith(_PARTIAL) for name in os.listdir(target)
+    ):
         raise InputError(f"{out} already holds other files; give a new or empty folder, or remove this one.")
 
 

@@ -43,6 +43,13 @@ def test_a_strangers_folder_is_refused(tmp_path):
         write(tmp_path)
 
 
+def test_what_a_killed_write_left_does_not_block_a_folder(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / ".partial-0-marker").write_text("half")
+    write(tmp_path / "out")
+    assert visible(tmp_path / "out") == ["marker"]
+
+
 def test_manifests_check_kind_and_version(tmp_path):
     write_manifest(tmp_path / "m.json", "corpus", 2, rows=3)
     assert read_manifest(tmp_path / "m.json", "corpus", 2)["rows"] == 3

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers.trainer_utils import get_last_checkpoint, rotate_checkpoints
 
 from sobert.errors import InputError
@@ -15,6 +16,11 @@ from sobert.storage import check_output_directory, read_manifest, write_manifest
 
 FORMAT_VERSION = 1
 MANIFEST = "pretraining.json"
+
+# On CPU ranks, transformers 5.17 loads the optimiser onto `cpu:0`, a place that torch.load does not know.
+torch.serialization.register_package(
+    15, lambda storage: None, lambda storage, place: storage if place.startswith("cpu:") else None
+)
 
 
 class RunFolder:

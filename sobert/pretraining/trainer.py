@@ -142,7 +142,7 @@ class PretrainingTrainer(QuietTrainer):
         stops_early = stop > 0 and self.state.global_step < self.state.max_steps
         if stops_early:
             self.control.should_save, self.control.should_evaluate = True, False
-        self._logged_at = time.perf_counter()
+        self._logged_at = time.perf_counter()  # `log` moves this on when it restarts the throughput's clock
         super()._maybe_log_save_evaluate(tr_loss, grad_norm, *args, **kwargs)
         self.throughput.leave_out(time.perf_counter() - self._logged_at)
         if stops_early:
