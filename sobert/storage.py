@@ -162,15 +162,11 @@ def read_manifest(path: StrPath, kind: str, version: int) -> dict[str, Any]:
         raise InputError(f"{path} does not exist; give the folder of a sobert {kind}.") from None
     except ValueError as error:
         raise InputError(f"{path} is damaged ({error}); restore it or make the {kind} again.") from None
-    return check_manifest(manifest, kind, version, place=str(path))
-
-
-def check_manifest(manifest: Any, kind: str, version: int, *, place: str) -> dict[str, Any]:
     ours = isinstance(manifest, dict) and manifest.get("format") == f"sobert-{kind}"
     if not ours or not isinstance(manifest.get("version"), int):
-        raise InputError(f"{place} does not describe a sobert {kind}; give the folder of one.")
+        raise InputError(f"{path} does not describe a sobert {kind}; give the folder of one.")
     if manifest["version"] > version:
         raise InputError(
-            f"{place} has {kind} format {manifest['version']} and this sobert reads up to {version}; upgrade sobert."
+            f"{path} has {kind} format {manifest['version']} and this sobert reads up to {version}; upgrade sobert."
         )
-    return dict(manifest)
+    return manifest

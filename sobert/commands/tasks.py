@@ -84,7 +84,7 @@ def _finetune(task: str, flags: list[str], config: str | None = None, **options:
 
 def _evaluate(model: str, **options: Any) -> None:
     task = _task_of(model)
-    if saved_task(model) == "alignment":
+    if task.__name__ == "sobert.tasks.alignment":
         _refuse(options, ["split"], "is not for an aligner")
     print_report(task.evaluate(model, **options))
 

@@ -20,6 +20,7 @@ from sobert.dosa.windows import split_sentences
 from sobert.errors import InputError, first_line
 from sobert.hardware import has_native_bf16
 from sobert.model.loading import load_for_inference, save_model
+from sobert.pretraining.packing import like_length_rows
 from sobert.storage import atomic_file, cache_directory, digest, file_identity
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -47,7 +48,6 @@ class Encoder:
         """Questions stay in fp32, so that an answer does not depend on the rest of its batch."""
         rows = self.tokenizer(list(texts), truncation=True, max_length=max_length, split_special_tokens=True)
         lengths = np.array([len(row) for row in rows["input_ids"]])
-        order = np.argsort(-lengths, kind="stable")
         vectors = np.empty((len(texts), self.model.config.hidden_size), np.float32)
         device = self.model.device
         progress = tqdm(
@@ -59,8 +59,7 @@ class Encoder:
             mininterval=1,
         )
         with progress, torch.autocast(device.type, torch.bfloat16) if indexing and has_native_bf16() else nullcontext():
-            while len(order):
-                batch, order = np.split(order, [max(BATCH_TOKENS // max(lengths[order[0]], 1), 1)])
+            for batch in like_length_rows(lengths.tolist(), BATCH_TOKENS):
                 ids = pad_sequence([torch.tensor(rows["input_ids"][row]) for row in batch], batch_first=True)
                 mask = (torch.arange(ids.shape[1]) < torch.from_numpy(lengths[batch, None])).long().to(device)
                 hidden = self.model(input_ids=ids.to(device), attention_mask=mask).last_hidden_state.float()

@@ -19,7 +19,7 @@ from sobert.dosa.docs import Docs
 from sobert.dosa.model import DOSAModel
 from sobert.dosa.windows import Window, balance, cut_windows, label_nodes, split_sentences
 from sobert.hardware import precision_arguments
-from sobert.model.heads import IGNORED
+from sobert.model.heads import IGNORED, per_item, summed_cross_entropy
 from sobert.training import QuietTrainer, training_arguments
 
 logger = logging.getLogger(__name__)
@@ -109,8 +109,7 @@ def label_loss(outputs: Any, labels: Tensor, num_items_in_batch: Tensor | None =
     targets = labels[:, 1:]
     labelled = targets != IGNORED
     logits = outputs.logits[:, -targets.shape[1] :][labelled]
-    total = nn.functional.cross_entropy(logits.float(), targets[labelled], reduction="sum")
-    return total / (labelled.sum() if num_items_in_batch is None else num_items_in_batch.flatten()[0])
+    return per_item(summed_cross_entropy(logits, targets[labelled]), targets, num_items_in_batch)
 
 
 @contextmanager

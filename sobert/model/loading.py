@@ -53,12 +53,12 @@ def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None
             tokenizer.save_pretrained(folder)
 
 
-def load_config(name: StrPath, **fields: Any) -> PreTrainedConfig:
+def load_config(name: StrPath) -> PreTrainedConfig:
     """A MegatronBert checkpoint gets a `SOBertConfig`, so that it runs on the fast path."""
     with _opening(name, "configuration"):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False, **fields)
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if config.model_type == MEGATRON_MODEL_TYPE:
-            return SOBertConfig.from_pretrained(name, **fields)
+            return SOBertConfig.from_pretrained(name)
         return config
 
 

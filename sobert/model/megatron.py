@@ -22,7 +22,7 @@ def export_megatron(model: StrPath, out: StrPath) -> Path:
         raise InputError(f"{model} is a {config.model_type} model, not a SOBert; transformers opens it as it is.")
     ours = next((cls for cls in _CLASSES if cls.__name__ in (config.architectures or ())), SOBertModel)
     with atomic_directory(out) as folder:
-        source = load_model(ours, model)
+        source = load_model(ours, model, config)
         fields = {k: v for k, v in source.config.to_dict().items() if k not in ("model_type", "sobert_format")}
         stock = getattr(transformers, ours.__name__.replace("SOBert", "MegatronBert"))(MegatronBertConfig(**fields))
         stock.to(source.dtype).load_state_dict(source.state_dict())

@@ -66,7 +66,7 @@ def pretrain(
     `PretrainingArguments`. Called again with the same arguments, it resumes from the last checkpoint in `out`.
     """
     folder = RunFolder(Path(out))
-    folder.manifest()
+    folder.manifest()  # refuses a stranger's folder before the corpus is prepared
     trainer, settings = build_trainer(
         source, out, size=size, from_model=from_model, tokenizer=tokenizer, preset=preset, format=format, **fields
     )
@@ -115,7 +115,7 @@ def build_trainer(
 
     set_seed(draft.seed)
     if from_model:
-        model = start.continued_model(from_model, vocabulary)
+        model = start.continued_model(from_model, config, vocabulary)
     else:
         vocabulary.model_max_length = layout.max_length
         frequencies = train.unigram_log_probabilities(vocabulary.all_special_ids)

@@ -11,7 +11,7 @@ from transformers import AutoModelForMaskedLM, PreTrainedModel
 from sobert.errors import InputError
 from sobert.model.configuration import SOBertConfig
 from sobert.model.heads import SOBertForMaskedLM
-from sobert.model.loading import load_config, load_model, load_tokenizer
+from sobert.model.loading import load_model, load_tokenizer
 from sobert.model.sizes import padded_vocabulary, size_named
 from sobert.model.tokenizer import add_markers
 from sobert.storage import StrPath
@@ -84,9 +84,8 @@ def _look_at_neighbours(model: Any) -> None:
             attention.key.weight[rows, :head] = gain * torch.eye(head)
 
 
-def continued_model(name: StrPath, tokenizer: Any) -> PreTrainedModel:
+def continued_model(name: StrPath, config: Any, tokenizer: Any) -> PreTrainedModel:
     """The masked language model at `name`. A new marker starts as the mean of the tokens that spelt it."""
-    config = load_config(name)
     if isinstance(config, SOBertConfig):
         config.attention_probs_dropout_prob = 0.0
     model = load_model(AutoModelForMaskedLM, name, config, new_head=True, dtype=torch.float32)

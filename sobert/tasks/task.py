@@ -195,14 +195,17 @@ class Task(ABC):
 
     def load_model(self, model: StrPath | TaskModel) -> TaskModel:
         """The fine-tuned model in a folder or on the Hub."""
-        task = model.manifest["task"] if isinstance(model, TaskModel) else saved_task(model)
-        if task != self.name:
-            raise InputError(f"This model is for {task}, not {self.name}; use sobert.tasks.{task}.")
         if isinstance(model, TaskModel):
+            self._check_task(model.manifest["task"])
             return model
         folder = saved_folder(model)
+        self._check_task(saved_task(folder))
         manifest = read_manifest(folder / MANIFEST, "task", FORMAT_VERSION)
         return TaskModel(*load_for_inference(self.auto_class, folder), manifest)
+
+    def _check_task(self, task: str) -> None:
+        if task != self.name:
+            raise InputError(f"This model is for {task}, not {self.name}; use sobert.tasks.{task}.")
 
     def evaluate(
         self, model: StrPath | TaskModel, data: Any, format: str | None = None, *, split: str | None = None
