@@ -1,6 +1,7 @@
 """Options that several commands share, and `TrainingArguments` fields from flags and YAML."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -38,6 +39,12 @@ def add_format(parser: argparse.ArgumentParser) -> None:
         "--format",
         help="html, markdown, comment or plain (default: HTML if the text opens with a block tag, else Markdown)",
     )
+
+
+def refuse(options: dict[str, Any], names: Iterable[str], reason: str) -> None:
+    for name in names:
+        if name in options:
+            raise InputError(f"--{name.replace('_', '-')} {reason}; leave it out.")
 
 
 def training_fields(arguments_class: type, flags: list[str], config: str | None) -> dict[str, Any]:

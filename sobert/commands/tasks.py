@@ -1,20 +1,15 @@
 """The commands that fine-tune, score and use task models and aligners."""
 
-import argparse
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from itertools import tee
 from typing import Any
 
 from sobert import tasks
-from sobert.commands.options import add_command, add_format, training_fields
-from sobert.commands.output import libraries_on_stderr, print_answer, print_json, print_report
+from sobert.commands import alignment
+from sobert.commands.options import add_command, add_format, refuse, training_fields
+from sobert.commands.output import libraries_on_stderr, print_json, print_report
+from sobert.commands.posts import add_posts, input_rows, print_each
 from sobert.errors import InputError
-from sobert.records import Record, read_records
 from sobert.saved import saved_task
 from sobert.storage import is_first_process
-
-_ALIGNMENT_OPTIONS = ("docs", "method", "base_url", "root", "depth")
 
 
 def add_commands(commands: Any) -> None:
@@ -25,9 +20,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--max-length", type=int, metavar="N", help="tokens to read of a post (default: up to 512)")
     add_format(parser)
-    group = parser.add_argument_group("alignment")
-    _add_docs(group, "hybrid (default), bm25, or dosa: the paper's language model")
-    group.add_argument("--depth", type=int, metavar="N", help="levels of headings that dosa names (default: 2)")
+    alignment.add_finetune_options(parser)
 
     parser = add_command(commands, "evaluate", _evaluate, "score a fine-tuned model or an aligner")
     parser.add_argument("model", metavar="MODEL")
@@ -37,32 +30,7 @@ def add_commands(commands: Any) -> None:
 
     parser = add_command(commands, "predict", _predict, "run a fine-tuned model on posts")
     parser.add_argument("model", metavar="MODEL")
-    _add_posts(parser, "TEXT")
-
-    parser = add_command(commands, "align", _align, "link questions to the documentation that answers them")
-    _add_posts(parser, "QUESTION")
-    parser.add_argument("--model", metavar="DIR", help="an aligner from `sobert finetune alignment`")
-    _add_docs(parser, "hybrid (default), or bm25, which loads no model")
-    parser.add_argument("--top-k", type=int, metavar="N", help="links for each question (default: 20)")
-
-
-def _add_docs(parser: Any, methods: str) -> None:
-    parser.add_argument("--docs", metavar="SITE", help="a built Sphinx site, or pypi:NAME[==VERSION]")
-    parser.add_argument("--method", help=methods)
-    parser.add_argument("--base-url", metavar="URL", help="where the site is published")
-    parser.add_argument("--root", metavar="PATH", help="take one part of the site, such as library/")
-
-
-def _add_posts(parser: argparse.ArgumentParser, name: str) -> None:
-    parser.add_argument("text", metavar=name, nargs="?", default=None)
-    parser.add_argument("--input", metavar="FILE", help="JSON Lines, CSV or Parquet: id, and text or title and body")
-    add_format(parser)
-
-
-def _refuse(options: dict[str, Any], names: Iterable[str], reason: str) -> None:
-    for name in names:
-        if name in options:
-            raise InputError(f"--{name.replace('_', '-')} {reason}; leave it out.")
+    add_posts(parser, "TEXT")
 
 
 def _finetune(task: str, flags: list[str], config: str | None = None, **options: Any) -> None:
@@ -73,8 +41,10 @@ def _finetune(task: str, flags: list[str], config: str | None = None, **options:
     needed = "docs" if task == "alignment" else "data"
     if needed not in options:
         raise InputError(f"Fine-tuning for {task} needs --{needed}; see `sobert finetune --help`.")
-    _refuse(
-        options, ("data", "format", "max_length") if task == "alignment" else _ALIGNMENT_OPTIONS, f"is not for {task}"
+    refuse(
+        options,
+        ("data", "format", "max_length") if task == "alignment" else alignment.FINETUNE_OPTIONS,
+        f"is not for {task}",
     )
     with libraries_on_stderr():
         tuned = getattr(tasks, task).finetune(**options)
@@ -85,55 +55,19 @@ def _finetune(task: str, flags: list[str], config: str | None = None, **options:
 def _evaluate(model: str, **options: Any) -> None:
     task = _task_of(model)
     if task.__name__ == "sobert.tasks.alignment":
-        _refuse(options, ["split"], "is not for an aligner")
+        refuse(options, ["split"], "is not for an aligner")
     print_report(task.evaluate(model, **options))
 
 
 def _predict(model: str, text: str | None, input: str | None = None, format: str | None = None) -> None:
-    rows, task = _rows(text, input), _task_of(model)
+    rows, task = input_rows(text, input), _task_of(model)
     if rows is None:
         print_json(task.predict(model, text, format))
     else:
-        _print_each(rows, lambda posts: getattr(task, "predict_each", task.predict)(model, posts, format))
-
-
-def _align(
-    text: str | None, input: str | None = None, format: str | None = None, top_k: int | None = None, **options: Any
-) -> None:
-    from sobert.dosa import Aligner
-
-    rows = _rows(text, input)
-    if "docs" in options:
-        _refuse(options, ["model"], "holds its own docs, so it does not go with --docs")
-        aligner = Aligner.from_docs(**options)
-    elif "model" in options:
-        _refuse(options, ["method", "root"], "is fixed when an aligner is made")
-        aligner = Aligner.from_pretrained(options.pop("model"), **options)
-    else:
-        raise InputError("There are no docs to search; give --docs SITE or --model DIR.")
-    limit = {} if top_k is None else {"top_k": top_k}
-    if rows is not None:
-        _print_each(rows, lambda questions: aligner.align(questions, format, **limit))
-    elif sys.stdout.isatty():
-        print_answer(aligner.align(text or "", format, **limit), top_k)
-    else:
-        print_json(aligner.align(text or "", format, **limit))
+        print_each(rows, lambda posts: getattr(task, "predict_each", task.predict)(model, posts, format))
 
 
 def _task_of(model: str) -> Any:
     if (task := saved_task(model)) not in tasks.__all__:
         raise InputError(f"{model} is for the task {task!r}, which this sobert lacks; upgrade sobert.")
     return getattr(tasks, task)
-
-
-def _rows(text: str | None, input: str | None) -> Iterator[Record] | None:
-    if (text is None) == (input is None):
-        raise InputError("Give either one text or --input FILE.")
-    return None if input is None else read_records(input)
-
-
-def _print_each(rows: Iterator[Record], results_of: Callable[[Iterator[Record]], Iterable[dict[str, Any]]]) -> None:
-    """A row with no id gets its number, from 0."""
-    posts, named = tee(rows)
-    for number, (result, row) in enumerate(zip(results_of(posts), named, strict=True)):
-        print_json({"id": row.get("id", row.get("postid", number)), **result})
