@@ -14,6 +14,7 @@ from sobert.lazy import lazy_exports
 if TYPE_CHECKING:
     from sobert import dosa, tasks
     from sobert.dump import build_corpus, load_dump, mine
+    from sobert.hub import push_to_hub
     from sobert.model.configuration import SOBertConfig
     from sobert.model.encoder import SOBertModel
     from sobert.model.heads import SOBertForMaskedLM, SOBertForSequenceClassification, SOBertForTokenClassification
@@ -37,6 +38,7 @@ __all__ = [
     "load_dump",
     "mine",
     "pretrain",
+    "push_to_hub",
     "tasks",
     "to_text",
     "train_tokenizer",
@@ -57,6 +59,7 @@ __getattr__, __dir__ = lazy_exports(
         "load_dump": "dump",
         "mine": "dump",
         "pretrain": "pretraining.run",
+        "push_to_hub": "hub",
         "tasks": "tasks",
         "to_text": "text",
         "train_tokenizer": "model.tokenizer",

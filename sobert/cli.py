@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from sobert import __version__
-from sobert.commands import alignment, data, pretraining, tasks
+from sobert.commands import alignment, data, hub, pretraining, tasks
 from sobert.errors import InputError, TrainingError, first_line
 from sobert.storage import is_first_process
 
@@ -19,7 +19,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"sobert {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (data, pretraining, tasks, alignment):
+    for group in (data, pretraining, tasks, alignment, hub):
         group.add_commands(commands)
     return parser
 
@@ -49,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     _configure_process()
     try:
-        options.pop("run")(**options)
+        with hub.pushing(options):
+            options.pop("run")(**options)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has what it wanted. Python would complain again when it flushes at exit.

@@ -17,7 +17,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--min-score", type=int, metavar="N")
     _add_filters(parser)
 
-    parser = add_command(commands, "corpus", _corpus, "build the pretraining corpus: answers with their comments")
+    parser = add_command(
+        commands, "corpus", _corpus, "build the pretraining corpus: answers with their comments", pushes=True
+    )
     parser.add_argument("source", metavar="SOURCE", nargs="+", help=_SOURCE)
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--include-question", action="store_true", help="put the question before each answer")
@@ -25,11 +27,11 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--min-score", type=int, metavar="N", help="of an answer (default: 1)")
     parser.add_argument("--min-comments", type=int, metavar="N", help="on an answer (default: 1)")
     parser.add_argument("--validation-share", type=float, metavar="SHARE", help="of the threads")
-    parser.add_argument("--tokenizer", metavar="DIR", help="makes the length histogram exact")
+    parser.add_argument("--tokenizer", metavar="NAME", help="a folder or a Hub id: makes the length histogram exact")
     parser.add_argument("--seed", type=int)
     _add_filters(parser)
 
-    parser = add_command(commands, "mine", _mine, "mine a task's training data from a dump")
+    parser = add_command(commands, "mine", _mine, "mine a task's training data from a dump", pushes=True)
     parser.add_argument(
         "task", metavar="TASK", choices=("obsoletion", "quality", "closed", "alignment"), help="%(choices)s"
     )
@@ -55,7 +57,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--size", type=int, metavar="N", help="rows, equally from each heuristic (default: 1000)")
     parser.add_argument("--seed", type=int)
 
-    parser = add_command(commands, "labels", _labels, "read labelled sheets back: Cohen's kappa and a training file")
+    parser = add_command(
+        commands, "labels", _labels, "read labelled sheets back: Cohen's kappa and a training file", pushes=True
+    )
     parser.add_argument("sheets", metavar="SHEET", nargs="+", help="one a labeller")
     parser.add_argument("--out", metavar="FILE", help="write the rows on which the labellers agree")
 

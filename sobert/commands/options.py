@@ -13,8 +13,13 @@ TRAINING_HELP = (
 )
 
 
-def add_command(commands: Any, name: str, run: Any, summary: str, *, trains: bool = False) -> argparse.ArgumentParser:
-    """An option that is left out stays out of the namespace, so that the library's default is the only one."""
+def add_command(
+    commands: Any, name: str, run: Any, summary: str, *, trains: bool = False, pushes: bool = False
+) -> argparse.ArgumentParser:
+    """An option that is left out stays out of the namespace, so that the library's default is the only one.
+
+    With `pushes`, the command takes --push-to-hub, and `main` uploads its --out once `run` has returned.
+    """
     parser = commands.add_parser(
         name,
         help=summary,
@@ -27,7 +32,15 @@ def add_command(commands: Any, name: str, run: Any, summary: str, *, trains: boo
     if trains:
         parser.add_argument("--config", metavar="YAML", help="training options")
         parser.set_defaults(flags=[])
+    if pushes:
+        group = parser.add_argument_group("the Hub")
+        group.add_argument("--push-to-hub", metavar="REPO", help="then upload the result to this OWNER/NAME")
+        add_public(group)
     return parser
+
+
+def add_public(parser: Any) -> None:
+    parser.add_argument("--public", action="store_true", help="make a new repository public (default: private)")
 
 
 def comma_list(text: str) -> list[str]:

@@ -12,7 +12,7 @@ _SOURCE = "a dump or a corpus"
 
 
 def add_commands(commands: Any) -> None:
-    parser = add_command(commands, "tokenizer", _tokenizer, "train a BPE tokenizer")
+    parser = add_command(commands, "tokenizer", _tokenizer, "train a BPE tokenizer", pushes=True)
     parser.add_argument("corpus", metavar="CORPUS", help=_SOURCE)
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--vocab-size", type=int, metavar="N", help="default: 50000")
@@ -20,7 +20,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--seed", type=int)
     add_format(parser)
 
-    parser = add_command(commands, "pretrain", _pretrain, "pretrain a masked language model, or resume", trains=True)
+    parser = add_command(
+        commands, "pretrain", _pretrain, "pretrain a masked language model, or resume", trains=True, pushes=True
+    )
     parser.add_argument("source", metavar="SOURCE", nargs="+", help=_SOURCE)
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--size", choices=SIZES, help="default: tiny")
@@ -41,7 +43,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--speedup", type=float, metavar="N", help="of the priced device over the timed one")
     parser.add_argument("--devices", type=int, metavar="N")
 
-    parser = add_command(commands, "export", _export, "write a SOBert as a MegatronBert, which needs no sobert")
+    parser = add_command(
+        commands, "export", _export, "write a SOBert as a MegatronBert, which needs no sobert", pushes=True
+    )
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--out", required=True, metavar="DIR")
 
