@@ -11,6 +11,7 @@ from sobert.errors import InputError
 
 TOKEN_SPAN = 2**31  # an edge's key is parent * TOKEN_SPAN + token
 UNLIKELY = -1e4  # finite in half precision too
+SPARSE_SHARE = 1 / 64  # with more of the scores allowed, a mask is quicker than copying them one by one
 
 
 class LabelTrie(nn.Module):
@@ -37,6 +38,9 @@ class LabelTrie(nn.Module):
         lengths = torch.tensor([len(sequence) for sequence in self.sequences])
         tokens = torch.tensor([token for sequence in self.sequences for token in sequence])
         self.depth = int(lengths.max())
+        self.largest_token = int(tokens.max())
+        if tokens.min() < 0:
+            raise InputError(f"a label holds the token {int(tokens.min())}; give token ids, without ignored positions")
 
         starts = lengths.cumsum(0) - lengths
         reached = torch.zeros_like(lengths)
@@ -58,6 +62,10 @@ class LabelTrie(nn.Module):
     @classmethod
     def from_labels(cls, labels: Sequence[str], tokenizer: PreTrainedTokenizerBase, prompt: str = "Label:") -> Self:
         """The trie of `labels` as they are tokenized after `prompt`, or after any text that ends like it."""
+        if isinstance(labels, str):
+            raise InputError(f"labels is the one text {labels[:40]!r}; give a list of labels")
+        if any(not label.strip() for label in labels):
+            raise InputError("a label is empty; remove it")
         if tokenizer.eos_token_id is None:
             raise InputError("the tokenizer has no end-of-text token; use a causal language model's tokenizer")
         return cls(tokenize_labels(labels, tokenizer, prompt), tokenizer.eos_token_id)
@@ -78,10 +86,13 @@ class LabelTrie(nn.Module):
             nodes = self.step(nodes, column)
         return nodes
 
+    def fan_out(self, nodes: Tensor) -> Tensor:
+        """How many tokens lead on from each node."""
+        return self.first_edge[nodes + 1] - self.first_edge[nodes]
+
     def edges(self, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Every way on from `nodes`: the position in `nodes`, the token, and the node that it leads to."""
-        first = self.first_edge[nodes]
-        counts = self.first_edge[nodes + 1] - first
+        first, counts = self.first_edge[nodes], self.fan_out(nodes)
         rows = torch.repeat_interleave(counts)
         edges = torch.arange(len(rows), device=nodes.device) + (first - counts.cumsum(0) + counts)[rows]
         return rows, self.keys[edges] % TOKEN_SPAN, edges + 1
@@ -118,36 +129,58 @@ class TrieLogitsProcessor(LogitsProcessor):
     def __init__(self, trie: LabelTrie, prompt_length: int | None = None) -> None:
         self.trie = trie
         self.prompt_length = prompt_length
-        self._start = 0
-        self._previous: Tensor | None = None
+        self._prompts: Tensor | None = None
+        self._width = 0
+        self._nodes = torch.empty(0)
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        if self.trie.largest_token >= scores.shape[1]:
+            raise InputError(
+                f"a label holds token {self.trie.largest_token} and the model has {scores.shape[1]} tokens; "
+                "build the trie with the model's own tokenizer"
+            )
         if self.trie.keys.device != scores.device:
             self.trie.to(scores.device)
-        # Walking from the root each time needs no record of how beams were reordered.
-        nodes = self.trie.walk(input_ids[:, self._find_start(input_ids) :].to(scores.device))
-        rows, tokens, _ = self.trie.edges(nodes)
-        constrained = torch.full_like(scores, -torch.inf)
+        nodes = self._locate(input_ids.to(scores.device))
+        fan_out = self.trie.fan_out(nodes)
+        constrain = self._copy_allowed if fan_out.sum() <= scores.numel() * SPARSE_SHARE else self._mask_others
+        constrained = constrain(nodes, scores)
         # A finished row still needs one possible token, or its softmax is NaN.
-        finished = self.trie.first_edge[nodes] == self.trie.first_edge[nodes + 1]
-        constrained[:, self.trie.eos_token_id] = torch.where(finished, 0.0, -torch.inf)
-        # So does a row whose allowed tokens another processor has ruled out.
-        constrained[rows, tokens] = scores[rows, tokens].nan_to_num(nan=UNLIKELY, neginf=UNLIKELY)
+        constrained[:, self.trie.eos_token_id].masked_fill_(fan_out == 0, 0.0)
         return constrained
 
-    def _find_start(self, input_ids: Tensor) -> int:
-        if self.prompt_length is not None:
-            return self.prompt_length
-        if not self._continues(input_ids):
-            self._start = input_ids.shape[1]
-        self._previous = input_ids.clone()
-        return self._start
+    def _copy_allowed(self, nodes: Tensor, scores: Tensor) -> Tensor:
+        rows, tokens, _ = self.trie.edges(nodes)
+        return torch.full_like(scores, -torch.inf).index_put_((rows, tokens), _finite(scores[rows, tokens]))
 
-    def _continues(self, input_ids: Tensor) -> bool:
-        """Whether each row is a row of the previous call and one more token."""
-        previous, start = self._previous, self._start
-        if previous is None or previous.device != input_ids.device or input_ids[:, :-1].shape != previous.shape:
-            return False
-        if not torch.equal(input_ids[:, :start], previous[:, :start]):
-            return False
-        return bool((input_ids[:, None, start:-1] == previous[None, :, start:]).all(2).any(1).all())
+    def _mask_others(self, nodes: Tensor, scores: Tensor) -> Tensor:
+        """Few nodes are wide, so their rows share masks. At the root all share one."""
+        distinct, mask_of_row = nodes.unique(return_inverse=True)
+        masks = scores.new_full((len(distinct), scores.shape[1]), -torch.inf)
+        masks[self.trie.edges(distinct)[:2]] = 0.0
+        return _finite(scores).add_(masks if len(masks) == 1 else masks[mask_of_row])
+
+    def _locate(self, input_ids: Tensor) -> Tensor:
+        """Each row's node. Walking from the root each time needs no record of how beams were reordered."""
+        if self.prompt_length is not None:
+            return self.trie.walk(input_ids[:, self.prompt_length :])
+        nodes = self._advance(input_ids)
+        if nodes is None:
+            self._prompts, nodes = input_ids.clone(), input_ids.new_zeros(len(input_ids))
+        self._nodes, self._width = nodes, input_ids.shape[1]
+        return nodes
+
+    def _advance(self, input_ids: Tensor) -> Tensor | None:
+        """The nodes, if each row is a row of the previous call and one more token. Otherwise a `generate` begins."""
+        prompts = self._prompts
+        if prompts is None or prompts.device != input_ids.device or input_ids.shape[1] != self._width + 1:
+            return None
+        if not torch.equal(input_ids[:, : prompts.shape[1]], prompts):
+            return None
+        before = self.trie.walk(input_ids[:, prompts.shape[1] : -1])
+        return self.trie.step(before, input_ids[:, -1]) if torch.isin(before, self._nodes).all() else None
+
+
+def _finite(scores: Tensor) -> Tensor:
+    """Another processor may have ruled out all the allowed tokens, and a row without any is NaN after softmax."""
+    return scores.nan_to_num(nan=UNLIKELY, neginf=UNLIKELY, posinf=-UNLIKELY)
