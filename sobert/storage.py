@@ -7,7 +7,8 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from sobert.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
-_PARTIAL = ".partial-"
+_PARTIAL, _RANDOM_CHARACTERS, _LOCK = ".partial-", 8, ".lock"
 # Lists what we wrote in a folder that a later run may replace.
 _WRITTEN = ".sobert-written"
 
@@ -49,13 +50,68 @@ def may_be_hub_id(name: StrPath) -> bool:
     return isinstance(name, str) and bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name)) and not os.path.exists(name)
 
 
+def public_name(name: StrPath) -> str:
+    """How a manifest names a model or data: by its id on the Hub or its last part, never by a local path."""
+    is_id = isinstance(name, str) and not os.path.exists(name) and may_be_hub_id(name.partition("@")[0])
+    return str(name) if is_id else Path(os.path.abspath(name)).name
+
+
 def digest(*values: Any) -> str:
     """A short, stable name for JSON-like values."""
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
 
-def _partial_name(name: str) -> str:
-    return f"{_PARTIAL}{uuid.uuid4().hex[:8]}-{name}"
+@contextmanager
+def _partial(target: Path) -> Iterator[Path]:
+    """A hidden name beside `target`, locked while in use, under which nothing is left afterwards."""
+    from filelock import FileLock
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    _tidy_after_killed_writers(target.parent)
+    partial = target.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:_RANDOM_CHARACTERS]}-{target.name}")
+    lock = partial.with_name(partial.name + _LOCK)
+    try:
+        with FileLock(lock):
+            try:
+                yield partial
+            finally:
+                _tidy(partial)
+    finally:
+        lock.unlink(missing_ok=True)
+
+
+@cache  # once a process, or writing many files would list their folder for each
+def _tidy_after_killed_writers(folder: Path) -> None:
+    from filelock import FileLock, Timeout
+
+    for lock in folder.glob(f"{_PARTIAL}*{_LOCK}"):
+        partial = lock.with_name(lock.name.removesuffix(_LOCK))
+        with suppress(Timeout, OSError):
+            # A writer makes its lock a moment before it holds it, and only then anything else.
+            if partial.exists() or _earlier(partial).exists():
+                with FileLock(lock, timeout=0):
+                    _tidy(partial)
+                lock.unlink(missing_ok=True)
+
+
+def _earlier(partial: Path) -> Path:
+    return partial.with_name(partial.name + "-earlier")
+
+
+def _tidy(partial: Path) -> None:
+    """Remove what is half written. An earlier output that was moved aside goes back, or hands over the user's files."""
+    earlier = _earlier(partial)
+    if earlier.exists():
+        target = partial.with_name(partial.name[len(_PARTIAL) + _RANDOM_CHARACTERS + 1 :])
+        if target.exists():
+            _carry_over(earlier, target)
+            shutil.rmtree(earlier, ignore_errors=True)
+        else:
+            earlier.rename(target)
+    if partial.is_dir():
+        shutil.rmtree(partial, ignore_errors=True)
+    else:
+        partial.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -64,13 +120,9 @@ def atomic_file(out: StrPath) -> Iterator[Path]:
     target = Path(out).resolve()
     if target.is_dir():
         raise InputError(f"{out} is a folder; give the name of a file to write.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(_partial_name(target.name))
-    try:
+    with _partial(target) as partial:
         yield partial
         partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def check_output_directory(out: StrPath, marker: str | None = None) -> None:
@@ -97,22 +149,21 @@ def atomic_directory(out: StrPath, marker: str | None = None) -> Iterator[Path]:
     target = Path(out).resolve()
     if Path.cwd().is_relative_to(target):
         raise InputError(f"{out} is the working folder or holds it; give a folder inside it to write to.")
-    partial = target.with_name(_partial_name(target.name))
-    earlier = partial.with_name(partial.name + "-earlier")
-    partial.mkdir(parents=True)
-    try:
+    with _partial(target) as partial:
+        partial.mkdir()
         yield partial
         check_output_directory(out, marker)
         if marker:
             (partial / _WRITTEN).write_text(json.dumps(sorted(_entries(partial))), encoding="utf-8")
         if target.exists():
-            target.rename(earlier)
+            target.rename(_earlier(partial))
         partial.rename(target)
-        if earlier.exists():
-            _carry_over(earlier, target)
-            shutil.rmtree(earlier, ignore_errors=True)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+
+
+def written_files(folder: Path) -> list[str]:
+    """What `atomic_directory` wrote in `folder`, as against what the user added. Empty if it kept no list."""
+    listing = folder / _WRITTEN
+    return list(json.loads(listing.read_bytes())) if listing.exists() else []
 
 
 def _entries(folder: Path) -> list[str]:
@@ -120,9 +171,7 @@ def _entries(folder: Path) -> list[str]:
 
 
 def _carry_over(earlier: Path, target: Path) -> None:
-    listing = earlier / _WRITTEN
-    ours = set(json.loads(listing.read_bytes())) if listing.exists() else set()
-    for name in sorted(set(_entries(earlier)) - ours):
+    for name in sorted(set(_entries(earlier)) - set(written_files(earlier))):
         if os.path.lexists(earlier / name) and not os.path.lexists(target / name):
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             (earlier / name).rename(target / name)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from sobert.errors import InputError
@@ -57,3 +60,34 @@ def test_manifests_check_kind_and_version(tmp_path):
         read_manifest(tmp_path / "m.json", "corpus", 1)
     with pytest.raises(InputError, match="does not describe a sobert task"):
         read_manifest(tmp_path / "m.json", "task", 2)
+
+
+KILLED_WRITER = """
+import os, sys, pathlib
+from sobert.storage import atomic_directory
+rename, renames = pathlib.Path.rename, iter(range(int(sys.argv[2])))
+pathlib.Path.rename = lambda *paths: os._exit(9) if next(renames, None) is None else rename(*paths)
+with atomic_directory(sys.argv[1], "marker") as folder:
+    (folder / "marker").write_text("killed")
+"""
+
+
+@pytest.mark.parametrize("renames_before_the_kill", [0, 1, 2])
+def test_the_next_writer_tidies_after_a_killed_one_and_loses_nothing(tmp_path, renames_before_the_kill):
+    (tmp_path / "out").mkdir()
+    for name in ("marker", "notes"):
+        (tmp_path / "out" / name).write_text(name)
+    killed = subprocess.run([sys.executable, "-c", KILLED_WRITER, tmp_path / "out", str(renames_before_the_kill)])
+    assert killed.returncode == 9
+    assert list(tmp_path.glob(".partial-*"))
+    write(tmp_path / "other")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["other", "out"]
+    assert visible(tmp_path / "out") == ["marker", "notes"]
+
+
+def test_a_running_writer_is_left_alone(tmp_path):
+    other = "import sys; from sobert.storage import write_manifest; write_manifest(sys.argv[1], 'x', 1)"
+    with atomic_file(tmp_path / "slow") as partial:
+        partial.write_text("whole")
+        subprocess.run([sys.executable, "-c", other, tmp_path / "quick"], check=True)
+    assert (tmp_path / "slow").read_text() == "whole"
