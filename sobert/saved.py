@@ -10,7 +10,10 @@ from sobert.storage import StrPath, may_be_hub_id
 MANIFEST = "sobert.json"
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 # Neither uploaded nor downloaded: pickles and code, which we never run, and other frameworks' copies of the weights.
-FOREIGN_FILES = tuple(f"*.{suffix}" for suffix in ["bin", "pt", "pth", "pkl", "pickle", "ckpt", "joblib", "py", "h5", "msgpack", "onnx", "ot"])
+FOREIGN_FILES = (
+    *("*.bin", "*.pt", "*.pth", "*.pkl", "*.pickle", "*.ckpt", "*.joblib", "*.py"),
+    *("*.h5", "*.msgpack", "*.onnx", "*.ot"),
+)
 
 _DATA_FILES = ("*.parquet", "*.jsonl", "*.jsonl.gz", "*.csv", "*.csv.gz", "*.tsv")
 _REMEDY = "give a folder that sobert wrote, or its id on the Hub."

@@ -21,6 +21,7 @@ from sobert.dump.schema import SCHEMAS, table_named
 from sobert.dump.sources import Source
 from sobert.dump.tables import TABLE_VERSION, cached_tables, stream_table
 from sobert.errors import InputError
+from sobert.hub import Pushable
 from sobert.storage import StrPath, cache_directory, digest, file_identity
 
 
@@ -68,6 +69,15 @@ def mine(task: str, source: StrPath, *, out: StrPath | None = None, **options: A
         return _ParquetBuilder(task, [file], digest(content)).dataset()
 
 
+class Posts(datasets.Dataset):
+    """A `Dataset` whose `push_to_hub` starts private, writes a card with the credit, and leaves out posters' names.
+
+    `map` and `filter` give a plain `Dataset`, for which `sobert.push_to_hub(dataset, repo_id)` does the same.
+    """
+
+    push_to_hub = Pushable.push_to_hub
+
+
 class _Builder(datasets.ArrowBasedBuilder):
     """One split, `train`, cached under a key that covers the identity of the files behind it."""
 
@@ -85,8 +95,9 @@ class _Builder(datasets.ArrowBasedBuilder):
         except DatasetGenerationError as error:
             raise error.__cause__ if isinstance(error.__cause__, InputError) else error from None
         if not self.info.splits["train"].num_examples:  # as_dataset refuses an empty split
-            return datasets.Dataset(self._schema.empty_table())
-        return self.as_dataset("train")
+            return Posts(self._schema.empty_table())
+        plain = self.as_dataset("train")
+        return Posts(plain.data, plain.info, plain.split, fingerprint=plain._fingerprint)
 
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo(features=datasets.Features.from_arrow_schema(self._schema), license="CC BY-SA")

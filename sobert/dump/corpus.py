@@ -25,6 +25,8 @@ from sobert.dump.sources import Source
 from sobert.dump.split import draws, validation_threshold
 from sobert.dump.tables import cached_tables
 from sobert.errors import InputError
+from sobert.hub import Pushable
+from sobert.saved import saved_data
 from sobert.storage import (
     StrPath,
     atomic_directory,
@@ -56,15 +58,20 @@ Sources = StrPath | Iterable[StrPath]
 
 
 @dataclass(frozen=True)
-class Corpus:
-    """A corpus on disk, and the counts of what was kept and dropped."""
+class Corpus(Pushable):
+    """A corpus on disk, and the counts of what was kept and dropped. It is a path too."""
 
     path: Path
     report: dict[str, Any]
 
     @classmethod
-    def open(cls, path: StrPath) -> "Corpus":
-        return cls(Path(path), read_manifest(Path(path, MANIFEST), "corpus", CORPUS_VERSION)["report"])
+    def open(cls, name: StrPath, **hub_options: Any) -> "Corpus":
+        """The corpus in a folder or on the Hub."""
+        path = Path(saved_data(name, **hub_options))
+        return cls(path, read_manifest(path / MANIFEST, "corpus", CORPUS_VERSION)["report"])
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def files(self) -> list[Path]:
         """The Parquet files, train first, checked to hold every sample."""
@@ -112,7 +119,7 @@ def write_corpus(
     comments in time order, joined by `<RS>`. `include_question` puts the question first. `exclude_ids` holds ids of
     answers or of whole threads, or files of them such as a task's test set. `tags`, `since` and `until` select
     answers as in `load_dump`. `validation_share` of the threads are held out: by default 5%, and at most about
-    10,000. With a `tokenizer` (its folder or tokenizer.json) the length histogram is exact rather than estimated.
+    10,000. With a `tokenizer` (a folder, a tokenizer.json or a Hub id) the length histogram is exact.
     """
     if validation_share is not None and not 0 <= validation_share < 1:
         raise InputError(f"the validation share is {validation_share}; give a share from 0 up to 1, such as 0.05")

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sobert.errors import InputError, first_line
-from sobert.storage import StrPath
+from sobert.saved import hub_snapshot
+from sobert.storage import StrPath, may_be_hub_id
 
 UPPER_EDGES = (64, 128, 256, 512, 1024, 2048, 4096)
 # A corpus comes before its tokenizer, so without one the length in tokens is estimated from that in bytes.
@@ -15,9 +16,11 @@ BYTES_A_TOKEN = 4
 
 
 def tokenizer_file(tokenizer: StrPath) -> Path:
+    if may_be_hub_id(str(tokenizer).partition("@")[0]) and not str(tokenizer).lower().endswith(".json"):
+        tokenizer = hub_snapshot(str(tokenizer), "tokenizer.json", allow_patterns=["tokenizer.json"])
     path = Path(tokenizer, "tokenizer.json") if Path(tokenizer).is_dir() else Path(tokenizer)
     if not path.is_file():
-        raise InputError(f"{path}: no such file; give a tokenizer.json, or a folder that holds one")
+        raise InputError(f"{path}: no such file; give a tokenizer.json, a folder that holds one, or a Hub id")
     return path
 
 

@@ -9,7 +9,8 @@ from zlib import crc32
 
 from sobert import dump
 from sobert.records import SUFFIXES, as_rows, read_records, split_named, suffix_of
-from sobert.storage import digest, file_identity
+from sobert.saved import saved_data
+from sobert.storage import digest, file_identity, public_name
 from sobert.text import MARKER, check_format, detect_format, post_parts, post_text, to_text
 
 # A corpus with no split of its own gives up one thread in 20, until there are enough.
@@ -30,6 +31,8 @@ class CorpusTexts:
     """Changes whenever the corpus does."""
     format: str | None
     _rows: Callable[[], SplitRows]
+    sources: tuple[str, ...] = ()
+    """For a model's card: the sites or the files' names."""
 
     def __iter__(self) -> Iterator[tuple[str, bool]]:
         """Each text, and whether it is held out for validation."""
@@ -95,10 +98,12 @@ def _are_sources(items: Any) -> bool:
 
 
 def _open_paths(sources: Any, format: str | None) -> CorpusTexts:
-    found = [(source, _corpus_files(Path(source).expanduser())) for source in sources]
+    found = [(source, _corpus_files(Path(saved_data(source)).expanduser())) for source in sources]
     files = [file for _, files in found for file in files]
+    names = [name for source, files in found if files for name in _sites_of(files) or [public_name(source)]]
     if dumps := [source for source, files in found if not files]:
-        files += dump.write_corpus(dumps).files()
+        from_dumps = dump.write_corpus(dumps).files()
+        files, names = files + from_dumps, names + _sites_of(from_dumps)
     splits = [split_named(file.name) for file in files]
     names_give_splits = len(set(splits)) > 1 and not {"validation", "test"}.isdisjoint(splits)
 
@@ -111,7 +116,12 @@ def _open_paths(sources: Any, format: str | None) -> CorpusTexts:
                     yield record, None if split else _split_of(record)
 
     identity = digest([file_identity(file) for file in files], format)
-    return CorpusTexts(", ".join(map(str, sources)), identity, format, rows)
+    return CorpusTexts(", ".join(map(str, sources)), identity, format, rows, tuple(names))
+
+
+def _sites_of(files: list[Path]) -> list[str]:
+    folder = files[0].parent
+    return list(dump.Corpus.open(folder).report["sites"]) if (folder / "corpus.json").exists() else []
 
 
 def _corpus_files(path: Path) -> list[Path]:

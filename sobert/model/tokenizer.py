@@ -3,13 +3,15 @@
 import heapq
 import logging
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from sobert.errors import InputError
+from sobert.hub import push_to_hub
 from sobert.model.corpus_texts import open_corpus
 from sobert.model.sizes import PAPER_VOCABULARY
 from sobert.storage import StrPath, atomic_directory, check_output_directory
@@ -17,7 +19,9 @@ from sobert.text import CLS, CONTROL_TOKENS, MARKER, MARKERS, MASK, PAD, SEP
 
 logger = logging.getLogger(__name__)
 
+FORMAT_VERSION = 1
 SAMPLE_CHARACTERS = 300_000_000
+_TEXTS_MEASURED = 1000
 SMALLEST_VOCABULARY = 256 + len(CONTROL_TOKENS) + len(MARKERS)
 
 # Unlike GPT-2's pattern, a word keeps the `.` or `_` before it and punctuation keeps the line ends after it, which
@@ -46,7 +50,7 @@ def train_tokenizer(
 ) -> PreTrainedTokenizerFast:
     """Train on a seeded sample of the corpus's training texts. A small corpus is used whole, and may give fewer tokens.
 
-    `corpus` is a `Dataset`, a list of texts, or the path of a corpus or a dump.
+    `corpus` is a `Dataset`, a list of texts, or the path of a corpus or a dump, or a data set on the Hub.
     """
     if vocab_size < SMALLEST_VOCABULARY:
         raise InputError(
@@ -55,8 +59,10 @@ def train_tokenizer(
     if out is not None:
         check_output_directory(out)
     texts = open_corpus(corpus, format)
-    sample = _sample((text for text, held_out in texts if not held_out), sample_characters, seed)
-    sample = sample or _sample((text for text, _ in texts), sample_characters, seed)
+    unseen: list[str] = []
+    sample = _sample(_training_texts(texts, unseen), sample_characters, seed)
+    if not sample:
+        sample, unseen = _sample((text for text, _ in texts), sample_characters, seed), []
     if not sample:
         raise InputError(f"{texts.name} holds no text; give a corpus with a `text` column, or a dump.")
     logger.info("Training a tokenizer on %s texts", f"{len(sample):,}")
@@ -95,6 +101,15 @@ def train_tokenizer(
         clean_up_tokenization_spaces=False,
     )
     add_markers(tokenizer)
+    # transformers keeps this in tokenizer_config.json, where the card finds it.
+    tokenizer.init_kwargs["sobert"] = {
+        "version": FORMAT_VERSION,
+        "tokens": len(tokenizer),
+        "training_data": {"from": list(texts.sources) or None, "texts": len(sample)},
+        "validation": _density(tokenizer, unseen),
+    }
+    # A subclass would write its own name into the folder, which transformers alone could then not open.
+    tokenizer.push_to_hub = partial(push_to_hub, tokenizer)
     if out is not None:
         with atomic_directory(out) as folder:
             tokenizer.save_pretrained(folder)
@@ -104,6 +119,21 @@ def train_tokenizer(
 def add_markers(tokenizer: PreTrainedTokenizerBase) -> None:
     """Make each marker one token. They are not special tokens, so decoding keeps them."""
     tokenizer.add_tokens([AddedToken(marker, normalized=False, special=False) for marker in MARKERS])
+
+
+def _training_texts(texts: Iterable[tuple[str, bool]], unseen: list[str]) -> Iterator[str]:
+    """Some of the held-out texts go to `unseen`."""
+    for text, held_out in texts:
+        if not held_out:
+            yield text
+        elif len(unseen) < _TEXTS_MEASURED:
+            unseen.append(text)
+
+
+def _density(tokenizer: PreTrainedTokenizerFast, texts: list[str]) -> dict[str, Any]:
+    encodings = tokenizer.backend_tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+    size = sum(len(text.encode()) for text in texts)
+    return {"texts": len(texts), "bytes_a_token": size / sum(map(len, encodings))} if texts else {}
 
 
 def _sample(texts: Iterable[str], characters: int, seed: int) -> list[str]:

@@ -48,9 +48,9 @@ class RunFolder:
                 "give a new folder, or the same options to resume."
             )
 
-    def record(self, settings: dict[str, Any], metrics: dict[str, Any] | None = None) -> None:
-        """`metrics` marks the run as finished."""
-        write_manifest(self.path / MANIFEST, "pretraining", FORMAT_VERSION, settings=settings, metrics=metrics)
+    def record(self, run: dict[str, Any], metrics: dict[str, Any] | None = None) -> None:
+        """`run` holds the `settings` and where the model comes from. `metrics` marks the run as finished."""
+        write_manifest(self.path / MANIFEST, "pretraining", FORMAT_VERSION, **run, metrics=metrics)
 
     def last_checkpoint(self) -> str | None:
         return get_last_checkpoint(str(self.path))

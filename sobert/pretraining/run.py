@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from transformers import TrainerCallback, set_seed
 
 from sobert.errors import InputError
+from sobert.hub import Pushable
 from sobert.model.configuration import SOBertConfig
 from sobert.model.corpus_texts import open_corpus
 from sobert.model.loading import load_config, readable_length
@@ -23,7 +24,8 @@ from sobert.pretraining.curves import loss_curves
 from sobert.pretraining.masking import MaskedRows
 from sobert.pretraining.preparation import rows_for, tokenizer_for
 from sobert.pretraining.trainer import PretrainingTrainer
-from sobert.storage import StrPath, cache_directory, digest
+from sobert.saved import pinned
+from sobert.storage import StrPath, cache_directory, digest, public_name
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ _DECISIVE = (
 
 
 @dataclass(frozen=True)
-class Pretrained:
+class Pretrained(Pushable):
     """A finished run. It is a path too, so `from_pretrained` and `finetune` take it."""
 
     path: Path
@@ -67,7 +69,7 @@ def pretrain(
     """
     folder = RunFolder(Path(out))
     folder.manifest()  # refuses a stranger's folder before the corpus is prepared
-    trainer, settings = build_trainer(
+    trainer, run = build_trainer(
         source, out, size=size, from_model=from_model, tokenizer=tokenizer, preset=preset, format=format, **fields
     )
     for callback in callbacks:
@@ -75,13 +77,13 @@ def pretrain(
     with ExitStack() as stack:
         if trainer.args.should_save:
             stack.enter_context(_sole_writer(folder))
-        folder.check_is_same_run(settings)
+        folder.check_is_same_run(run["settings"])
         metrics = (folder.manifest() or {}).get("metrics")
         trainer.wait_for_all()
         if metrics:
             logger.info("%s holds this run, finished", out)
         else:
-            metrics = _train(trainer, settings)
+            metrics = _train(trainer, run)
     return Pretrained(folder.path, metrics)
 
 
@@ -96,9 +98,11 @@ def build_trainer(
     format: str | None = None,
     **fields: Any,
 ) -> tuple[PretrainingTrainer, dict[str, Any]]:
-    """The trainer that `pretrain` runs, and the settings that tell this run from another."""
+    """The trainer that `pretrain` runs, and its record, whose `settings` tell this run from another."""
     if from_model and (size or tokenizer or fields.get("vocab_size")):
         raise InputError("A continued model keeps its size and tokenizer; give either it or those.")
+    base_model = from_model and public_name(from_model)
+    from_model, tokenizer = from_model and pinned(from_model), tokenizer and pinned(tokenizer)
     size = None if from_model else size or "tiny"
     # DeepSpeed reads the batch size when the arguments are made, so it waits until that is known.
     draft = pretraining_arguments(str(out), size, preset, fields | {"deepspeed": None})
@@ -140,7 +144,8 @@ def build_trainer(
         "row_tokens": layout.row_tokens,
         **_decisive_fields(args),
     }
-    return trainer, settings
+    data = {"from": list(texts.sources) or None, "tokens": train.summary["tokens"]}
+    return trainer, {"base_model": base_model, "training_data": data, "settings": settings}
 
 
 def _decisive_fields(args: PretrainingArguments) -> dict[str, Any]:
@@ -155,11 +160,11 @@ def _sole_writer(folder: RunFolder) -> Any:
         raise InputError(f"Another process is pretraining into {folder.path}; stop it, or give a new folder.") from None
 
 
-def _train(trainer: PretrainingTrainer, settings: dict[str, Any]) -> dict[str, Any]:
+def _train(trainer: PretrainingTrainer, run: dict[str, Any]) -> dict[str, Any]:
     args, folder, rows = trainer.args, trainer.folder, trainer.train_dataset.rows
     parameters = trainer.model.num_parameters()
     if args.should_save:
-        folder.record(settings)
+        folder.record(run)
         folder.clear_staging()
     trainer.wait_for_all()
     checkpoint = folder.last_checkpoint()
@@ -188,6 +193,6 @@ def _train(trainer: PretrainingTrainer, settings: dict[str, Any]) -> dict[str, A
         trainer.state.save_to_json(str(folder.staging / "trainer_state.json"))
         loss_curves(history, metrics["unigram_loss"]).savefig(folder.staging / "loss.png", dpi=120)
         folder.publish()
-        folder.record(settings, metrics)
+        folder.record(run, metrics)
     trainer.wait_for_all()
     return metrics

@@ -1,0 +1,25 @@
+import re
+
+import pytest
+
+
+@pytest.fixture
+def uploaded(hub, tmp_path_factory, repository, capsys):
+    """Check what any upload must satisfy, run its card's snippet, and return the files and the card."""
+
+    def check(repo_id):
+        repo = hub.repo(repo_id)
+        files = repo.files()
+        assert repo.private
+        assert not [name for name in files if re.search(r"\.(bin|pt|pth|pkl)$|checkpoint|trainer_state|^\.", name)]
+        for name, content in files.items():
+            for secret in (hub.token, tmp_path_factory.getbasetemp().name + "/", repository, "is_local"):
+                assert str(secret).encode() not in content, (name, secret)
+        card = files["README.md"].decode()
+        assert "CC BY-SA" in card
+        capsys.readouterr()
+        exec(re.search(r"```python\n(.*?)```", card, re.S)[1], {})
+        assert capsys.readouterr().out.strip()
+        return files, card
+
+    return check
