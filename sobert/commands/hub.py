@@ -42,7 +42,7 @@ def pushing(options: dict[str, Any]) -> Iterator[None]:
         return
     from sobert.hub.upload import Repository
 
-    Repository(repo_id)  # a wrong name or a missing token must not come to light after hours of work
+    Repository(repo_id).check_token()  # a wrong name or a missing token must not come to light after hours of work
     yield
     try:
         push_to_hub(out, repo_id, private=not public)

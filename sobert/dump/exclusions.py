@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sobert.errors import InputError
-from sobert.records import read_records
+from sobert.records import read_records, read_text
 from sobert.storage import StrPath
 
 Ids = int | StrPath | Iterable[int | StrPath]
@@ -30,7 +30,7 @@ def _ids_in(item: int | StrPath) -> Iterator[int]:
     if not path.is_file():
         raise InputError(f"{item} is neither a post's id nor a file; give ids, or a task's data file, to exclude")
     if path.suffix.lower() in ("", ".txt"):
-        for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+        for number, line in enumerate(read_text(path).splitlines(), 1):
             yield from (_post_id(word, f"{path}, line {number}") for word in line.replace(",", " ").split())
         return
     for record in read_records(path):

@@ -77,7 +77,7 @@ def _rows(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
         elif any(isinstance(inner, Mapping) for inner in value.values()):
             yield from _rows(value, f"{name}: ")
         else:
-            yield name, ", ".join(f"{key} {_shown(inner)}" for key, inner in value.items() if inner is not None)
+            yield name, "; ".join(f"{key}: {shown}" for key, shown in _rows(value, ""))
 
 
 def _shown(value: Any) -> str:
