@@ -1,6 +1,7 @@
 """The `sobert` command: arguments in, one library call, output out. Heavy imports wait until a command needs them."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from sobert import __version__
 from sobert.commands import alignment, data, hub, pretraining, tasks
 from sobert.errors import InputError, TrainingError, first_line
-from sobert.storage import is_first_process
+from sobert.storage import is_disk_full, is_first_process
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -29,6 +30,9 @@ def _configure_process() -> None:
     if sys.platform == "linux":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label must not crash a terminal that is not UTF-8
     # An exception, unlike the default, lets a half-written output be removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     logger = logging.getLogger("sobert")
@@ -55,8 +59,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader, such as `head`, has what it wanted. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (InputError, TrainingError, OSError) as error:
-        print(f"sobert: {first_line(error)}", file=sys.stderr)
+    except Exception as error:
+        if is_disk_full(error, options.get("out")):
+            out = options.get("out", "the output")
+            message = f"the disk is full; make room for {out} and for the cache (SOBERT_CACHE), then run this again."
+        elif isinstance(error, InputError | TrainingError | OSError):
+            message = first_line(error)
+        else:
+            raise
+        print(f"sobert: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("sobert: interrupted; run the same command again to go on.", file=sys.stderr)

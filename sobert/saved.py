@@ -1,6 +1,7 @@
 """Find what was saved, on disk or on the Hub: a model's or an aligner's folder, the task that it names, or data."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -82,14 +83,20 @@ def is_repository(name: Any) -> bool:
 
 def hub_snapshot(name: str, marker: str | None, **options: Any) -> Path:
     """The cached copy of a repository. `options` are `snapshot_download`'s."""
-    from huggingface_hub import errors, hf_hub_download, snapshot_download
+    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class SlowDownloadsBar(tqdm):
+        def __init__(self, *args: Any, **settings: Any) -> None:
+            super().__init__(*args, **settings | {"delay": 2, "leave": False})
 
     repo_id, _, revision = name.partition("@")
     options["revision"] = options.get("revision") or revision or None
+    download = partial(snapshot_download, repo_id, tqdm_class=SlowDownloadsBar, **options)
     try:
-        if marker:  # so that a wrong id does not fetch a whole model
-            hf_hub_download(repo_id, marker, **{k: v for k, v in options.items() if not k.endswith("_patterns")})
-        return Path(snapshot_download(repo_id, **options))
+        # The marker first, so that a wrong id does not fetch a whole model.
+        if not marker or Path(download(allow_patterns=[marker]), marker).is_file():
+            return Path(download())
     except errors.RevisionNotFoundError as error:
         raise InputError(f"{repo_id} has no revision {options['revision']}; give a branch, tag or commit.") from error
     except errors.RepositoryNotFoundError as error:
@@ -102,10 +109,9 @@ def hub_snapshot(name: str, marker: str | None, **options: Any) -> Path:
             f"{name} is neither on disk nor in the cache, and the Hub is out of reach or switched off; "
             "check the name, or go online once to download it."
         ) from error
-    except errors.EntryNotFoundError as error:
-        raise InputError(f"{name} on the Hub has no {marker}; {_REMEDY}") from error
     except Exception as error:  # the Hub's client has no common base for its errors
         raise InputError(f"Cannot download {name} ({first_line(error)}); try again, or give a folder.") from error
+    raise InputError(f"{name} on the Hub has no {marker}; {_REMEDY}")
 
 
 def _check_options(hub_options: dict[str, Any]) -> None:

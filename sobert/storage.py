@@ -1,5 +1,6 @@
 """Atomic outputs, the cache, and the versioned manifest that each stored format carries."""
 
+import errno
 import hashlib
 import json
 import os
@@ -54,6 +55,18 @@ def public_name(name: StrPath) -> str:
     """How a manifest names a model or data: by its id on the Hub or its last part, never by a local path."""
     is_id = isinstance(name, str) and not os.path.exists(name) and may_be_hub_id(name.partition("@")[0])
     return str(name) if is_id else Path(os.path.abspath(name)).name
+
+
+def is_disk_full(error: BaseException | None, out: StrPath | None = None) -> bool:
+    """Whether that caused `error`. Libraries written in Rust give only the system's words, and torch not even those."""
+    if isinstance(error, RuntimeError) and out and Path(out).is_dir() and shutil.disk_usage(out).free < 1 << 20:
+        return True
+    full = (errno.ENOSPC, errno.EDQUOT)
+    while error:
+        if getattr(error, "errno", None) in full or any(os.strerror(code) in str(error) for code in full):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def digest(*values: Any) -> str:
@@ -163,7 +176,7 @@ def atomic_directory(out: StrPath, marker: str | None = None) -> Iterator[Path]:
 def written_files(folder: Path) -> list[str]:
     """What `atomic_directory` wrote in `folder`, as against what the user added. Empty if it kept no list."""
     listing = folder / _WRITTEN
-    return list(json.loads(listing.read_bytes())) if listing.exists() else []
+    return list(json.loads(listing.read_bytes())) if listing.is_file() else []
 
 
 def _entries(folder: Path) -> list[str]:

@@ -1,9 +1,12 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
 
+import pyarrow.parquet
 import pytest
+from tokenizers import Tokenizer, models
 from transformers import TrainingArguments
 
 from sobert.cli import main
@@ -107,3 +110,16 @@ def test_bad_input_gives_one_line_and_no_output(command, cause, sample_dump, tmp
     assert cause in line
     assert not output.out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["notes.7z", "posts-only"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs the device on which every write finds no space")
+def test_a_full_disk_gives_one_line_whichever_library_meets_it(monkeypatch, capsys):
+    writers = [
+        lambda **_: Tokenizer(models.BPE()).save("/dev/full"),
+        lambda **_: pyarrow.parquet.write_table(pyarrow.table({"a": [1]}), pyarrow.OSFile("/dev/full", "w")),
+    ]
+    for writer in writers:
+        monkeypatch.setattr("sobert.commands.pretraining._export", writer)
+        assert main(["export", "model", "--out", "copy"]) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        assert "the disk is full; make room for copy" in line

@@ -81,6 +81,10 @@ def open_database(tables: Mapping[str, list[Path]]) -> Iterator[Database]:
                     connection.read_parquet([str(file) for file in files], hive_partitioning=False).create_view(table)
                 connection.execute(_POST_VIEWS)
                 yield Database(connection, scratch)
+            except (RuntimeError, duckdb.InterruptException) as error:
+                if "interrupted" not in str(error).lower():
+                    raise
+                raise KeyboardInterrupt from None  # DuckDB turns Ctrl-C into an error of its own
             except (duckdb.IOException, duckdb.InvalidInputException, duckdb.OutOfMemoryException) as error:
                 raise InputError(
                     f"cannot join the tables in {tables['posts'][0].parent.parent} ({first_line(error)}); "

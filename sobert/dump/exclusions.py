@@ -29,6 +29,12 @@ def _ids_in(item: int | StrPath) -> Iterator[int]:
     path = Path(str(item))
     if not path.is_file():
         raise InputError(f"{item} is neither a post's id nor a file; give ids, or a task's data file, to exclude")
+    if not (ids := list(_ids_in_file(path))):
+        raise InputError(f"{path} holds no ids, so nothing would be kept out; give the whole file, or leave it out")
+    yield from ids
+
+
+def _ids_in_file(path: Path) -> Iterator[int]:
     if path.suffix.lower() in ("", ".txt"):
         for number, line in enumerate(read_text(path).splitlines(), 1):
             yield from (_post_id(word, f"{path}, line {number}") for word in line.replace(",", " ").split())

@@ -41,10 +41,11 @@ def push_to_hub(
         create_pr: Open a pull request in place of committing.
         base_model: The Hub id of the model that this one was tuned from, if that was a local folder.
     """
+    from sobert.dump.cache import scratch_directory
     from sobert.hub.upload import Repository
 
     repository = Repository(repo_id, token)
-    with _staging() as staging:
+    with scratch_directory() as staging:
         if hasattr(artefact, "save_pretrained"):
             artefact.save_pretrained(staging / "saved")
             artefact = staging / "saved"
@@ -58,13 +59,6 @@ class Pushable:
     def push_to_hub(self, repo_id: str, **options: Any) -> "CommitInfo":
         """Upload to a private repository, with a card. The options are those of `sobert.push_to_hub`."""
         return push_to_hub(self, repo_id, **options)
-
-
-@contextmanager
-def _staging() -> Iterator[Path]:
-    # On the cache's disk, since the system's temporary folder is often too small for a model or a corpus.
-    with TemporaryDirectory(dir=cache_directory("uploads")) as folder:
-        yield Path(folder)
 
 
 def _contents(artefact: Any, staging: Path, base_model: str | None) -> Any:

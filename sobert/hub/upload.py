@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
@@ -73,8 +74,7 @@ class Repository:
             earlier = self._api.list_repo_files(**place, revision=revision)
             files = dict(contents.files)
             if not (contents.is_part and CARD in earlier and any(name.endswith(".safetensors") for name in earlier)):
-                old_card = CARD in earlier and self._api.hf_hub_download(**place, filename=CARD, revision=revision)
-                files[CARD] = card.render(Path(old_card).read_text("utf-8") if old_card else "").encode()
+                files[CARD] = card.render(self._card_text(place, revision) if CARD in earlier else "").encode()
             stale = [
                 name for name in earlier if name not in files and any(fnmatch(name, old) for old in contents.replaces)
             ]
@@ -88,6 +88,12 @@ class Repository:
             )
         logger.info("Uploaded the %s: %s", contents.name, commit.pr_url or commit.commit_url)
         return commit
+
+    def _card_text(self, place: dict[str, Any], revision: str | None) -> str:
+        # In the user's cache, a snapshot of the card alone would become what offline mode takes for the repository.
+        with TemporaryDirectory() as cache:
+            file = self._api.hf_hub_download(**place, filename=CARD, revision=revision, cache_dir=cache)
+            return Path(file).read_text("utf-8")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ import logging
 import random
 from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -14,7 +15,7 @@ from sobert.errors import InputError
 from sobert.hub import push_to_hub
 from sobert.model.corpus_texts import open_corpus
 from sobert.model.sizes import PAPER_VOCABULARY
-from sobert.storage import StrPath, atomic_directory, check_output_directory
+from sobert.storage import StrPath, atomic_directory, check_output_directory, written_files
 from sobert.text import CLS, CONTROL_TOKENS, MARKER, MARKERS, MASK, PAD, SEP
 
 logger = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 SAMPLE_CHARACTERS = 300_000_000
 _TEXTS_MEASURED = 1000
+_FILE = "tokenizer.json"
 SMALLEST_VOCABULARY = 256 + len(CONTROL_TOKENS) + len(MARKERS)
 
 # Unlike GPT-2's pattern, a word keeps the `.` or `_` before it and punctuation keeps the line ends after it, which
@@ -57,7 +59,8 @@ def train_tokenizer(
             f"vocab_size {vocab_size} cannot hold the bytes and markers; use {SMALLEST_VOCABULARY} or more."
         )
     if out is not None:
-        check_output_directory(out)
+        is_earlier_tokenizer = set(written_files(Path(out))) == {_FILE, "tokenizer_config.json"}
+        check_output_directory(out, _FILE if is_earlier_tokenizer else None)
     texts = open_corpus(corpus, format)
     unseen: list[str] = []
     sample = _sample(_training_texts(texts, unseen), sample_characters, seed)
@@ -111,7 +114,7 @@ def train_tokenizer(
     # A subclass would write its own name into the folder, which transformers alone could then not open.
     tokenizer.push_to_hub = partial(push_to_hub, tokenizer)
     if out is not None:
-        with atomic_directory(out) as folder:
+        with atomic_directory(out, _FILE) as folder:
             tokenizer.save_pretrained(folder)
     return tokenizer
 

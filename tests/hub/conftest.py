@@ -2,6 +2,15 @@ import re
 
 import pytest
 
+import sobert
+
+
+@pytest.fixture(scope="session")
+def pretrained(sample_dump, tmp_path_factory):
+    """Two steps are enough to upload."""
+    out = tmp_path_factory.mktemp("pretrained") / "model"
+    return sobert.pretrain(sample_dump, out, max_length=128, tokens_per_step=256, max_steps=2, vocab_size=400)
+
 
 @pytest.fixture
 def uploaded(hub, tmp_path_factory, repository, capsys):
