@@ -65,6 +65,8 @@ _ADDRESS_END, _ADDRESS_END_IN_CODE = (
         "(?-i:[a-z]{2}|[A-Z]{2})|com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|pro|tech|email|online",
     )
 )
+# What a site adds to the title of a question that it has closed.
+TITLE_NOTICE = re.compile(r"(?:\s?\[(?:closed|on hold|duplicate|migrated)\]){1,4}\s*\Z", re.I)
 CODE = re.compile(f"{CODE_START}(.*?){CODE_END}", re.S)
 
 

@@ -49,7 +49,7 @@ class DocumentAttention:
             context = varlen_attn(query, key, value, self.edges, self.edges, self.longest, self.longest)
             assert isinstance(context, Tensor)
         else:
-            context = _one_document_at_a_time(query, key, value, self.edges, dropout)
+            context = one_document_at_a_time(query, key, value, self.edges, dropout)
         return context.view(shape), None
 
 
@@ -57,16 +57,23 @@ Attention = MaskedAttention | DocumentAttention
 
 
 @torch.compiler.disable
-def _one_document_at_a_time(query: Tensor, key: Tensor, value: Tensor, edges: Tensor, dropout: float) -> Tensor:
+def one_document_at_a_time(
+    query: Tensor, key: Tensor, value: Tensor, edges: Tensor, dropout: float, window: int | None = None
+) -> Tensor:
+    """Takes (tokens, heads, head size). With `window`, a token attends only to those nearer than that."""
     lengths = edges.diff().tolist()
     documents = zip(*(part[None].split(lengths, dim=1) for part in (query, key, value)), strict=True)
-    unmasked, device = MaskedAttention(None), query.device.type
+    device, near = query.device.type, None
+    if window and max(lengths) > window:
+        near = torch.ones(max(lengths), max(lengths), dtype=torch.bool, device=query.device)
+        near = near.triu(1 - window).tril(window - 1)
     contexts = []
     with torch.autocast(device, enabled=False):
         for length, parts in zip(lengths, documents, strict=True):
             dtype = torch.float32 if device == "cpu" and length < _SHORTEST_HALF_PRECISION else query.dtype
             queries, keys, values = (part.to(dtype) for part in parts)
-            contexts.append(unmasked(queries, keys, values, dropout)[0].to(query.dtype))
+            attention = MaskedAttention(None if near is None else near[:length, :length])
+            contexts.append(attention(queries, keys, values, dropout)[0].to(query.dtype))
     return torch.cat(contexts, dim=1)
 
 

@@ -13,6 +13,7 @@ from transformers.utils import logging as transformers_logging
 from sobert.errors import InputError, first_line
 from sobert.hardware import default_device
 from sobert.model.configuration import MEGATRON_MODEL_TYPE, SOBertConfig
+from sobert.saved import pinned
 from sobert.storage import StrPath, may_be_hub_id
 
 # RoBERTa and its kin number their positions from 2.
@@ -33,32 +34,33 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
-def _opening(name: StrPath, part: str) -> Iterator[None]:
-    remedy = "give a model's folder or its name on the Hub."
-    if not Path(name).is_dir() and not may_be_hub_id(name):
+def _opening(name: StrPath, part: str) -> Iterator[StrPath]:
+    """Yield what to give transformers for `name`, which may be `owner/model@revision`."""
+    remedy, source = "give a model's folder or its name on the Hub.", pinned(name)
+    if not Path(source).is_dir() and not may_be_hub_id(name):
         raise InputError(f"{name} is not a folder; {remedy}")
     try:
         with quietly():
-            yield
+            yield source
     except InputError:
         raise
     except (OSError, ValueError, SafetensorError, UnpicklingError) as error:
         raise InputError(f"Cannot open the {part} of {name} ({first_line(error)}); {remedy}") from error
 
 
-def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path, **options: Any) -> None:
     with quietly():
-        model.save_pretrained(folder)
+        model.save_pretrained(folder, **options)
         if tokenizer is not None:
             tokenizer.save_pretrained(folder)
 
 
 def load_config(name: StrPath) -> PreTrainedConfig:
     """A MegatronBert checkpoint gets a `SOBertConfig`, so that it runs on the fast path."""
-    with _opening(name, "configuration"):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    with _opening(name, "configuration") as source:
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         if config.model_type == MEGATRON_MODEL_TYPE:
-            return SOBertConfig.from_pretrained(name)
+            return SOBertConfig.from_pretrained(source)
         return config
 
 
@@ -67,15 +69,17 @@ def load_model(
 ) -> PreTrainedModel:
     """`model_class` is an Auto class or one of ours. Only a pooler may be missing or, with `new_head`, the head."""
     config = config or load_config(name)
-    with _opening(name, "weights"):
+    with _opening(name, "weights") as source:
         model, report = model_class.from_pretrained(
-            name,
+            source,
             config=config,
             trust_remote_code=False,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
             **options,
         )
+    if source != name:  # an adapter records this, and the cache's path would mean nothing elsewhere
+        model.name_or_path = name
     needed = f"{model.base_model_prefix}." if new_head else ""
     unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
     if lost := sorted(key for key in unloaded if key.startswith(needed) and "pooler" not in key):
@@ -94,8 +98,8 @@ def load_for_inference(
 
 
 def load_tokenizer(name: StrPath) -> PreTrainedTokenizerBase:
-    with _opening(name, "tokenizer"):
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    with _opening(name, "tokenizer") as source:
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(f"{name} has no tokenizer files; save the model's tokenizer beside it.")
     return tokenizer

@@ -1,9 +1,11 @@
 """Token sequences → a model's batches, and its logits back in the sequences' order."""
 
+import random
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -11,9 +13,13 @@ from torch.nn.utils.rnn import pad_sequence
 from sobert.model.configuration import SOBertConfig
 from sobert.model.heads import IGNORED
 from sobert.pretraining.packing import like_length_rows
+from sobert.tasks.tuned import TaskModel
 
 Feature = dict[str, Any]
-"""`input_ids` and, for training, `labels`: one number, or one a token."""
+"""`input_ids` and, for training, `labels`: one number, or one a token.
+
+With `views`, it stands for one of those lists of features, drawn anew each time.
+"""
 
 _PREDICTION_TOKENS = {"cpu": 4_096, "cuda": 32_768}
 
@@ -25,6 +31,7 @@ class Collator:
         self.packs, self.pad_id = may_pack and isinstance(config, SOBertConfig), pad_id
 
     def __call__(self, features: Sequence[Feature]) -> dict[str, Tensor]:
+        features = [part for feature in features for part in random.choice(feature.get("views", [[feature]]))]
         ids = [feature["input_ids"] for feature in features]
         batch = {"input_ids": self._join(ids, self.pad_id)}
         if self.packs:
@@ -43,10 +50,11 @@ class Collator:
 
 
 @torch.inference_mode()
-def logits_of(model: Any, pad_id: int, sequences: Sequence[list[int]]) -> list[Tensor]:
+def logits_of(tuned: TaskModel, sequences: Sequence[list[int]]) -> list[np.ndarray]:
     """Each sequence's logits: (labels,) from a sequence head, (tokens, labels) from a token head."""
+    model = tuned.network
     # Prediction is in fp32, in which a GPU would attend to packed documents one at a time.
-    collator = Collator(model.config, pad_id, may_pack=model.device.type == "cpu")
+    collator = Collator(model.config, tuned.tokenizer.pad_token_id, may_pack=model.device.type == "cpu")
     lengths = [len(sequence) for sequence in sequences]
     found: dict[int, Tensor] = {}
     for indices in like_length_rows(lengths, _PREDICTION_TOKENS.get(model.device.type, _PREDICTION_TOKENS["cpu"])):
@@ -56,4 +64,4 @@ def logits_of(model: Any, pad_id: int, sequences: Sequence[list[int]]) -> list[T
             real = logits[0] if collator.packs else logits[batch["attention_mask"].bool()]
             logits = real.split([lengths[index] for index in indices])
         found.update(zip(indices, logits, strict=True))
-    return [found[index] for index in range(len(sequences))]
+    return [found[index].numpy() for index in range(len(sequences))]

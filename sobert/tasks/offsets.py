@@ -3,13 +3,14 @@
 import html
 import re
 
-from rapidfuzz.distance import LCSseq
+import numpy as np
+from rapidfuzz.distance import Levenshtein
 
-from sobert.text import EMAIL, URL, detect_format
+from sobert.text import MARKER, detect_format
 
-Span = tuple[int, int]
+NOWHERE = -1
 
-_ATOM = re.compile(rf"{re.escape(URL)}|{re.escape(EMAIL)}|[^\W_]+|\S")
+_ATOM = re.compile(r"[^\W_]+|\S")
 _ENTITY = r"(?P<entity>&#?\w{1,32};)"
 _ADDRESS = r"\w{3,5}://[^\s<>\"`)]+"
 # What the model's text leaves out, and whose words must not be mistaken for the same words nearby.
@@ -20,29 +21,37 @@ _HIDDEN = {
 _HIDDEN_IN_MARKDOWN = re.compile(rf"{_ENTITY}|</?(?:a|code|img|pre)\b[^<>]*>|\]\([^()\s]*\)|{_ADDRESS}")
 
 
-def source_spans(text: str, post: str, format: str | None) -> list[Span | None]:
-    """For each character of `text`, which came from `post`, its span there. Whitespace and markers have none."""
+def source_spans(text: str, post: str, format: str | None) -> np.ndarray:
+    """For each character of `text`, which came from `post`, its start and end there.
+
+    Whitespace and markers are `NOWHERE`.
+    """
     visible, places = _visible(post, format or detect_format(post))
-    ours, theirs = list(_ATOM.finditer(text)), list(_ATOM.finditer(visible))
-    spans: list[Span | None] = [None] * len(text)
+    ours = list(_ATOM.finditer(MARKER.sub(lambda marker: " " * len(marker[0]), text)))
+    theirs = list(_ATOM.finditer(visible))
     numbers: dict[str, int] = {}
     sequences = ([numbers.setdefault(atom[0], len(numbers)) for atom in atoms] for atoms in (ours, theirs))
-    for block in LCSseq.editops(*sequences).as_matching_blocks():
-        for atom, found in zip(
-            ours[block.a : block.a + block.size], theirs[block.b : block.b + block.size], strict=True
-        ):
-            spans[atom.start() : atom.end()] = places[found.start() : found.end()]
-    return spans
+    origins = [NOWHERE] * len(text)
+    # Of rapidfuzz's alignments, this is the one whose memory is linear.
+    for block in Levenshtein.editops(*sequences).as_matching_blocks():
+        for number in range(block.size):
+            start, end = ours[block.a + number].span()
+            origins[start:end] = range(*theirs[block.b + number].span())
+    return np.vstack([places, [NOWHERE, NOWHERE]])[origins]
 
 
-def _visible(post: str, format: str) -> tuple[str, list[Span]]:
+def _visible(post: str, format: str) -> tuple[str, np.ndarray]:
     """The post with its markup blanked and its entities decoded, and the span that each character came from."""
     pieces: list[str] = []
-    places: list[Span] = []
+    starts: list[int] = []
+    ends: list[int] = []
     done = 0
     for markup in _HIDDEN.get(format, _HIDDEN_IN_MARKDOWN).finditer(post):
         shown = html.unescape(markup[0]) if markup.lastgroup == "entity" else " "
         pieces += [post[done : markup.start()], shown]
-        places += [(at, at + 1) for at in range(done, markup.start())] + [markup.span()] * len(shown)
+        starts += [*range(done, markup.start()), *[markup.start()] * len(shown)]
+        ends += [*range(done + 1, markup.start() + 1), *[markup.end()] * len(shown)]
         done = markup.end()
-    return "".join(pieces) + post[done:], places + [(at, at + 1) for at in range(done, len(post))]
+    starts += range(done, len(post))
+    ends += range(done + 1, len(post) + 1)
+    return "".join(pieces) + post[done:], np.array([starts, ends], dtype=np.int64).T

@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -40,26 +40,40 @@ def read_splits(data: Any, read_file: Callable[[Path], Iterable[Record]], suffix
 
 def _rows_of(rows: Any, place: str) -> list[Record]:
     # A `ClassLabel` column holds numbers that stand for names.
-    names = {
-        key: value.names for key, value in (getattr(rows, "features", None) or {}).items() if hasattr(value, "names")
-    }
+    features = {key: getattr(value, "feature", value) for key, value in (getattr(rows, "features", None) or {}).items()}
+    names = {key: value.names for key, value in features.items() if hasattr(value, "names")}
     records = []
     for number, row in enumerate(as_rows(rows), 1):
         if not isinstance(row, Mapping):
             raise InputError(f"{place} {number} is a {type(row).__name__}; give rows with a text and its label.")
-        named = {key: names[key][row[key]] if row[key] >= 0 else None for key in names}
+        named = {key: _named(row[key], names[key]) for key in names}
         records.append(Record({**row, **named}, f"{place} {number}"))
     return records
 
 
+def _named(value: Any, names: list[str]) -> Any:
+    if isinstance(value, list):
+        return [_named(number, names) for number in value]
+    return None if value is None or value < 0 else names[value]
+
+
+def threads_of(examples: list[Record]) -> list[list[Record]]:
+    """The examples that must stay on one side of a split: those of a thread, and any that repeat its texts."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups, first_with = DisjointSet(range(len(examples))), {}
+    for number, example in enumerate(examples):
+        # A corpus of sentences repeats "Thanks" in many threads, which is no leak and must not join them all.
+        is_sentence = example.get("post") is not None
+        for key in example["thread_id"] or example.get("post"), not is_sentence and (example["title"], example["text"]):
+            if key:
+                groups.merge(number, first_with.setdefault(key, number))
+    return [[examples[number] for number in sorted(group)] for group in groups.subsets()]
+
+
 def hold_out(examples: list[Record], seed: int) -> Splits:
     """A fifth of each label for validation. A thread, or a repeated text, stays on one side."""
-    threads: dict[str, list[Record]] = defaultdict(list)
-    thread_of_text: dict[tuple[str, str], str] = {}
-    for number, example in enumerate(examples):
-        thread = example["thread_id"] or f"row {number}"
-        threads[thread_of_text.setdefault((example["title"], example["text"]), thread)].append(example)
-    order = list(threads.values())
+    order = threads_of(examples)
     random.Random(seed).shuffle(order)
 
     totals = Counter(example.get("label") for example in examples)

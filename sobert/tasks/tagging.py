@@ -1,10 +1,8 @@
-"""Tasks that mark spans of a post. The model tags each token of a sentence as B-Type, I-Type or O."""
+"""Tasks that mark spans of a post. The model tags each token as B-Type, I-Type or O."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,172 +12,177 @@ from transformers import AutoModelForTokenClassification
 from sobert.errors import InputError
 from sobert.model.heads import IGNORED
 from sobert.records import SUFFIXES, Record, suffix_of
-from sobert.tasks.batches import Feature
+from sobert.tasks.batches import Feature, logits_of
+from sobert.tasks.calibration import LEAST_EXAMPLES, fit_span_scores, span_chance
 from sobert.tasks.conll import read_conll
-from sobert.tasks.offsets import Span, source_spans
-from sobert.tasks.task import Task, TaskModel
-from sobert.text import CODE, Post, check_format, post_parts, to_text
+from sobert.tasks.prose import Prose, Sentence, prose_of, source_text
+from sobert.tasks.recipes import Recipe
+from sobert.tasks.results import Entities
+from sobert.tasks.spans import entities_of, joined, tokens_as_text
+from sobert.tasks.task import Task
+from sobert.tasks.tuned import TaskModel
+from sobert.tasks.windows import Window, decode, encode, gold_tags
+from sobert.text import Post
 
 _CONLL_SUFFIXES = (".txt", ".conll", ".bio")
-_SENTENCE = re.compile(r"\S.*?(?:(?<=[a-z)][.?!])(?= [A-Z])|$)", re.M)
-# An entity never starts or ends inside one of these, which keeps `os.path.join` and `C++` whole.
-_WORD = re.compile(r"\w+(?:(?:\.|::|->)\w+)*(?:\+\+|#)?")
-# The spaces that a corpus split into words has, and typed text lacks: `today 's date ( UTC ) .`
-_SPLITTING_SPACE = re.compile(r"(?<=\S) (?=(?:[.,;:?!)]|'s|n't|'m|'re|'ve|'ll|'d)(?: |$))|(?<=(?<!\S)\() ")
 
 
 @dataclass(frozen=True)
-class _Sentence:
-    post: int
-    input_ids: list[int]
-    spans: list[Span | None]
-    """Where each token is in the post. None for a token that is not the author's."""
-    continues_word: list[bool]
-    """Or continues a character, since one may take several byte tokens."""
+class _Reading:
+    source: str
+    prose: Prose
+    windows: list[Window]
+    logits: list[np.ndarray]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tagging(Task):
     auto_class = AutoModelForTokenClassification
+    headline = "span_f1"
     suffixes = SUFFIXES + _CONLL_SUFFIXES
+    evaluate_options = ("code_marks", "context")
 
     def read_file(self, path: Path) -> Iterable[Record]:
         return read_conll(path) if suffix_of(path) in _CONLL_SUFFIXES else super().read_file(path)
 
-    def target(self, row: Record) -> dict[str, Any]:
-        length = len(_source(row, None)[0])
-        try:
-            spans = [
-                {"start": int(e["start"]), "end": int(e["end"]), "label": str(e["label"])} for e in row["entities"]
-            ]
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"{row.place} has no `entities`; give a list of `start`, `end` and `label`.") from None
-        if outside := [span for span in spans if not 0 <= span["start"] < span["end"] <= length]:  # type: ignore[operator]
-            raise InputError(f"{row.place} has an entity outside its text, {outside[0]}; count characters from 0.")
-        return {"entities": spans}
+    def _example(self, row: Record, format: str | None) -> Record:
+        if "tokens" in row and "text" not in row:
+            row = tokens_as_text(row)
+        return super()._example(row, format)
 
-    def labels_of(self, examples: list[Record]) -> list[str]:
+    def target(self, row: Record) -> dict[str, Any]:
+        return {"entities": entities_of(row), "code_spans": row.get("code_spans") or [], "post": row.get("post")}
+
+    def learn_from(self, examples: list[Record], recipe: Recipe) -> dict[str, Any]:
         types = sorted({entity["label"] for example in examples for entity in example["entities"]})
         if not types:
             raise InputError(f"No training row from {examples[0].place} on has an entity; add some.")
-        return ["O", *(f"{prefix}-{kind}" for kind in types for prefix in "BI")]
+        marked = (word.is_code for example in examples for word in chain(*prose_of(example).sentences))
+        reading = {} if recipe.as_published else {"context": True, "code_marks": any(marked)}
+        return {"labels": ["O", *(f"{prefix}-{kind}" for kind in types for prefix in "BI")], "reading": reading}
+
+    def check_labels(self, labels: list[str], examples: list[Record]) -> None:
+        types = [label[2:] for label in labels[1::2]]
+        found = {entity["label"]: example for example in reversed(examples) for entity in example["entities"]}
+        # A rare type may well be missing from training, and then counts as missed. Another scheme is a mistake.
+        if found and found.keys().isdisjoint(types):
+            label, example = found.popitem()
+            raise InputError(f"{example.place} has the type {label!r}; use the model's: {', '.join(types)}.")
 
     def features(self, tuned: TaskModel, examples: list[Record]) -> list[Feature]:
-        numbers, features = tuned.model.config.label2id, []
-        for sentence in _sentences(tuned.tokenizer, examples, None, respace_half=True):
-            entities, previous, labels = examples[sentence.post]["entities"], None, []
-            for span in sentence.spans:
-                if span is None:
-                    labels.append(IGNORED)
-                    continue
-                entity = next((e for e in entities if e["start"] < span[1] and span[0] < e["end"]), None)
-                tag = f"{'I' if entity is previous else 'B'}-{entity['label']}" if entity else "O"
-                labels.append(numbers.get(tag, IGNORED))  # validation may hold a type that training lacks
-                previous = entity
-            features.append({"input_ids": sentence.input_ids, "labels": labels})
-        return features
+        """Each passage with its `views`: whole or in sentences, with its code marks or without, as users' text comes."""
+        posts, passages = _whole_posts(examples), []
+        for post in posts:
+            prose = prose_of(post)
+            passages += [(post["entities"], prose, passage) for passage in _passages(tuned, prose)]
+        numbers, views = {label: number for number, label in enumerate(tuned.labels)}, []
+        for together in [True, False] if tuned.reading.get("context") else [False]:
+            runs = [[list(chain(*passage))] if together else passage for _, _, passage in passages]
+            flat = [(prose, words) for (_, prose, _), run in zip(passages, runs, strict=True) for words in run]
+            for code_marks in [False, True] if tuned.reading.get("code_marks") else [False]:
+                windows = iter(encode(tuned.tokenizer, flat, code_marks))
+                views.append(
+                    [
+                        [_feature(window, entities, numbers) for window in chain(*islice(windows, len(run)))]
+                        for (entities, _, _), run in zip(passages, runs, strict=True)
+                    ]
+                )
+        return [{**choices[0][0], "views": choices} for choices in zip(*views, strict=True)]
 
-    def predictions(self, tuned: TaskModel, posts: Sequence[Post], format: str | None) -> list[dict[str, Any]]:
-        sentences, labels = list(_sentences(tuned.tokenizer, posts, format)), tuned.labels
-        found: dict[int, list[dict[str, Any]]] = defaultdict(list)
-        for sentence, logits in zip(sentences, tuned.logits([s.input_ids for s in sentences]), strict=True):
-            found[sentence.post] += _entities(sentence, logits.log_softmax(-1).numpy(), labels)
+    def outputs(self, tuned: TaskModel, posts: Sequence[Post], format: str | None = None) -> list[_Reading]:
+        proses = [prose_of(post, format) for post in posts]
+        runs = [[(prose, list(chain(*passage))) for passage in _passages(tuned, prose)] for prose in proses]
+        encoded = iter(encode(tuned.tokenizer, list(chain(*runs)), tuned.reading.get("code_marks", False)))
+        windows = [list(chain(*islice(encoded, len(run)))) for run in runs]
+        logits = iter(logits_of(tuned, [window.input_ids for window in chain(*windows)]))
         return [
-            {"entities": [e | {"text": _source(post, format)[0][e["start"] : e["end"]]} for e in found[number]]}
-            for number, post in enumerate(posts)
+            _Reading(source_text(post), prose, its_windows, list(islice(logits, len(its_windows))))
+            for post, prose, its_windows in zip(posts, proses, windows, strict=True)
         ]
 
-    def scores(self, tuned: TaskModel, examples: list[Record]) -> dict[str, Any]:
-        from sobert.tasks.metrics import SpanScores
+    def predictions(self, tuned: TaskModel, outputs: list[_Reading], **options: Any) -> list[Entities]:
+        labels, calibration, results = tuned.labels, tuned.manifest.get("calibration", {}), []
+        for post in outputs:
+            entities = []
+            for window, logits in zip(post.windows, post.logits, strict=True):
+                for entity in decode(window, logits, labels):
+                    score, text = span_chance(entity["score"], calibration), post.source[entity["start"] : entity["end"]]
+                    if score >= calibration.get("threshold", 0):
+                        entities.append(entity | {"score": score, "text": text})
+            results.append(Entities(entities, post.source))
+        return results
 
-        metric, gold = SpanScores(keep_in_memory=True), [example["entities"] for example in examples]
-        said = [
-            [{name: entity[name] for name in ("start", "end", "label")} for entity in row["entities"]]
-            for row in self.predict(tuned, examples)
-        ]
-        return {"examples": len(gold), **metric.compute(predictions=said, references=gold)}
+    def calibrate(self, tuned: TaskModel, examples: list[Record], outputs: list[_Reading]) -> None:
+        scores, right = [], []
+        for example, result in zip(examples, self.predictions(tuned, outputs), strict=True):
+            for entity in result["entities"]:
+                scores.append(entity["score"])
+                right.append(_span(entity) in example["entities"])
+        if min(sum(right), len(right) - sum(right)) >= LEAST_EXAMPLES:
+            gold_count = sum(len(example["entities"]) for example in examples)
+            tuned.manifest["calibration"] = fit_span_scores(np.array(scores), np.array(right), gold_count)
 
+    def as_evaluated(
+        self, examples: list[Record], code_marks: bool = False, context: bool = False, **options: Any
+    ) -> list[Record]:
+        """A corpus of sentences is read bare, unless its `code_marks`, or its posts for `context`, are asked for."""
+        if code_marks and not any(example["code_spans"] for example in examples):
+            raise InputError("These rows have no column of code marks; leave the option out, as markup always counts.")
+        if not code_marks:
+            examples = [Record(example | {"code_spans": []}, example.place) for example in examples]
+        return _whole_posts(examples) if context else examples
 
-def _source(post: Post, format: str | None) -> tuple[str, str | None]:
-    """The text that offsets count, and its format. A title comes first, on a line of its own."""
-    title, body, format = post_parts(post, format)
-    return f"{title}\n{body}" if title else body, format and check_format(format)
+    def scores(self, tuned: TaskModel, examples: list[Record], outputs: list[_Reading], **options: Any) -> dict[str, Any]:
+        from scipy.special import log_softmax
 
+        from sobert.tasks.metrics import SpanScores, class_scores
 
-def _prose(post: Post, format: str | None) -> tuple[str, list[Span | None]]:
-    """The model's text without code marks or code blocks, and where each character is in `_source`."""
-    title, body, format = post_parts(post, format)
-    text, spans, shift = "", [], 0
-    for part, part_format in [(title, "plain")] * bool(title) + [(body, format and check_format(format))]:
-        prepared = to_text(part, part_format)
-        # Blocks stay, behind a mark of their own, until their words have been matched with the post's.
-        prepared = CODE.sub(lambda code: f"\0{code[1]}\0" if "\n" in code[1] else code[1], prepared)
-        found = source_spans(prepared, part, part_format)
-        at = 0
-        for number, piece in enumerate(prepared.split("\0")):
-            if number % 2 == 0:
-                text += piece + "\n"
-                spans += [span and (span[0] + shift, span[1] + shift) for span in found[at : at + len(piece)]] + [None]
-            at += len(piece) + 1
-        shift += len(part) + 1
-    return text, spans
-
-
-def _sentences(
-    tokenizer: Any, posts: Sequence[Post], format: str | None, respace_half: bool = False
-) -> Iterator[_Sentence]:
-    """`respace_half` spaces every other post as people type, so that a model learns both that and the corpus's way."""
-    pieces = []
-    for number, post in enumerate(posts):
-        text, spans = _prose(post, format)
-        for sentence in _SENTENCE.finditer(text):
-            dropped = (
-                {space.start() for space in _SPLITTING_SPACE.finditer(sentence[0])}
-                if respace_half and number % 2
-                else ()
-            )
-            kept = [sentence.start() + at for at in range(len(sentence[0])) if at not in dropped]
-            # Behind a space, the first word has the same tokens as anywhere else.
-            pieces.append((number, " " + "".join(text[at] for at in kept), [None, *(spans[at] for at in kept)]))
-    if not pieces:
-        return
-    encoded = tokenizer([text for _, text, _ in pieces], truncation=True, split_special_tokens=True)
-    for (number, text, spans), whole in zip(pieces, encoded.encodings, strict=True):
-        inside_words = {at for word in _WORD.finditer(text) for at in range(word.start() + 1, word.end())}
-        for window in (whole, *whole.overflowing):
-            places = [[span for span in spans[start:end] if span] for start, end in window.offsets]
-            yield _Sentence(
-                number,
-                window.ids,
-                [(place[0][0], place[-1][1]) if place else None for place in places],
-                [start in inside_words or start < end for (_, end), (start, _) in pairwise([(0, 0), *window.offsets])],
-            )
+        gold = [example["entities"] for example in examples]
+        said = [list(map(_span, result["entities"])) for result in self.predictions(tuned, outputs)]
+        gold_words, said_words = (list(chain(*map(_word_types, outputs, spans))) for spans in (gold, said))
+        numbers, losses = {label: number for number, label in enumerate(tuned.labels)}, [np.empty(0)]
+        for post, entities in zip(outputs, gold, strict=True):
+            for window, logits in zip(post.windows, post.logits, strict=True):
+                tags = gold_tags(window, entities, numbers, IGNORED)
+                losses.append(-log_softmax(logits, axis=1)[window.tagged[tags != IGNORED], tags[tags != IGNORED]])
+        spans = SpanScores(keep_in_memory=True).compute(predictions=said, references=gold)
+        tables = {name: spans.pop(name) for name in ("classes", "confusion")}
+        return {
+            "examples": len(gold),
+            **spans,
+            "token_log_loss": float(sum(map(np.sum, losses)) / max(sum(map(len, losses)), 1)),
+            "words": class_scores(said_words, gold_words),
+            **tables,
+            "baseline": {"always": "O", "span_f1": 0.0, "words": class_scores(["O"] * len(gold_words), gold_words)},
+        }
 
 
-def _entities(sentence: _Sentence, log_probabilities: np.ndarray, labels: list[str]) -> list[dict[str, Any]]:
-    """The spans of the likeliest tags in which I follows its own type, and no word is cut. `labels` is O, B, I, B, …"""
-    real = [(at, span) for at, span in enumerate(sentence.spans) if span]
-    tags = np.arange(len(labels))
-    is_inside = (tags > 0) & (tags % 2 == 0)
-    # Both are indexed (previous tag, next tag).
-    same_type = ((tags[:, None] + 1) // 2) == ((tags + 1) // 2)
-    between_words = np.where(~is_inside | same_type, 0, -np.inf)
-    within_word = np.where(same_type & (tags % 2 == 0), 0, -np.inf)
+def _span(entity: dict[str, Any]) -> dict[str, Any]:
+    return {name: entity[name] for name in ("start", "end", "label")}
 
-    best, came_from = np.where(tags == 0, 0, -np.inf), []
-    for number, (at, _) in enumerate(real):
-        paths = best[:, None] + (within_word if number and sentence.continues_word[at] else between_words)
-        came_from.append(paths.argmax(0))
-        best = paths.max(0) + log_probabilities[at]
-    path = [int(best.argmax())]
-    for step in came_from[:0:-1]:
-        path.append(int(step[path[-1]]))
 
-    entities: list[dict[str, Any]] = []
-    for (at, (start, end)), tag in zip(real, reversed(path), strict=False):
-        probability = float(np.exp(log_probabilities[at, tag]))
-        if is_inside[tag]:
-            entities[-1] |= {"end": end, "score": min(entities[-1]["score"], probability)}
-        elif tag:
-            entities.append({"start": start, "end": end, "label": labels[tag][2:], "score": probability})
-    return entities
+def _passages(tuned: TaskModel, prose: Prose) -> list[list[Sentence]]:
+    return prose.passages() if tuned.reading.get("context") else [[sentence] for sentence in prose.sentences]
+
+
+def _whole_posts(examples: list[Record]) -> list[Record]:
+    """Neighbouring plain rows that name one `post` are its sentences."""
+
+    def post_of(example: Record) -> Any:
+        is_sentence = example["post"] is not None and example["format"] == "plain" and not example["title"]
+        return (example["post"],) if is_sentence else id(example)
+
+    return [joined(list(rows)) for _, rows in groupby(examples, post_of)]
+
+
+def _feature(window: Window, entities: list[dict[str, Any]], numbers: dict[str, int]) -> Feature:
+    labels = np.full(len(window.input_ids), IGNORED)
+    labels[window.tagged] = gold_tags(window, entities, numbers, IGNORED)
+    return {"input_ids": window.input_ids, "labels": labels.tolist()}
+
+
+def _word_types(post: _Reading, entities: list[dict[str, Any]]) -> list[str]:
+    types = ["O"] * (len(post.source) + 1)
+    for entity in entities:
+        types[entity["start"] : entity["end"]] = [entity["label"]] * (entity["end"] - entity["start"])
+    return [types[post.prose.places[word.start, 0]] for word in chain(*post.prose.sentences)]
