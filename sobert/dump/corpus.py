@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from tqdm.auto import tqdm
 
 import sobert.text
+from sobert.display import summary_html
 from sobert.dump.cache import cache_entry, scratch_directory
 from sobert.dump.corpus_sql import DROP_REASONS, sample_batches, select_answers
 from sobert.dump.database import open_database
@@ -72,6 +73,11 @@ class Corpus(Pushable):
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    def _repr_html_(self) -> str:
+        counts = {name: self.report[name] for name in ("answers", "samples", "comments", "threads")}
+        dropped = {f"dropped: {reason}": count for reason, count in self.report["dropped"].items() if count}
+        return summary_html(counts | self.report["splits"] | dropped, self.path / HISTOGRAM)
 
     def files(self) -> list[Path]:
         """The Parquet files, train first, checked to hold every sample."""

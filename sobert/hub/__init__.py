@@ -1,17 +1,16 @@
 """Publish anything that sobert makes on the Hugging Face Hub: private at first, with a card, and nothing personal."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from sobert.errors import InputError
-from sobert.storage import cache_directory
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
+
+    from sobert.hub.upload import Contents
 
 __all__ = ["Pushable", "push_to_hub"]
 
@@ -27,6 +26,7 @@ def push_to_hub(
     commit_description: str | None = None,
     create_pr: bool = False,
     base_model: str | None = None,
+    tags: Sequence[str] = (),
 ) -> "CommitInfo":
     """Upload `artefact` and its card in one commit, whose URL is returned.
 
@@ -40,6 +40,7 @@ def push_to_hub(
         commit_description: The rest of its message.
         create_pr: Open a pull request in place of committing.
         base_model: The Hub id of the model that this one was tuned from, if that was a local folder.
+        tags: More tags for the card.
     """
     from sobert.dump.cache import scratch_directory
     from sobert.hub.upload import Repository
@@ -50,7 +51,7 @@ def push_to_hub(
             artefact.save_pretrained(staging / "saved")
             artefact = staging / "saved"
         contents = _contents(artefact, staging, base_model)
-        return repository.commit(contents, private, revision, commit_message, commit_description, create_pr)
+        return repository.commit(contents, private, revision, commit_message, commit_description, create_pr, tags)
 
 
 class Pushable:
@@ -61,7 +62,7 @@ class Pushable:
         return push_to_hub(self, repo_id, **options)
 
 
-def _contents(artefact: Any, staging: Path, base_model: str | None) -> Any:
+def _contents(artefact: Any, staging: Path, base_model: str | None) -> "Contents":
     from sobert.hub import data, models
 
     if not isinstance(artefact, str | os.PathLike):

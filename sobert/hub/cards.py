@@ -2,8 +2,8 @@
 
 import html
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from huggingface_hub import CardData, RepoCard
@@ -32,6 +32,9 @@ class Card:
     metadata: Mapping[str, Any]
     scores: Mapping[str, Any] = field(default_factory=dict)
     picture: str | None = None
+
+    def tagged(self, tags: Iterable[str]) -> "Card":
+        return replace(self, metadata={**self.metadata, "tags": [*self.metadata.get("tags", ()), *tags]})
 
     def render(self, earlier: str = "") -> str:
         """The README. Of an `earlier` one, what a person wrote is kept."""

@@ -17,6 +17,18 @@ _TASKS = {
     "closed": "Predicts whether a question will be closed, and why.",
     "obsoletion": "Predicts whether an answer or a comment says that something is obsolete.",
 }
+_ALIGNMENT = {
+    "Aligner": (
+        "Links a question to the places in one documentation site that answer it.",
+        "text-ranking",
+        f'align("{_POST}")["urls"][:3]',
+    ),
+    "DOSAModel": (
+        "A language model that names the section of a documentation site that answers a question (DOSA).",
+        "text-generation",
+        f'rank("{_POST}", top_k=3)',
+    ),
+}
 _HEADS = {
     "MaskedLM": "fill-mask",
     "SequenceClassification": "text-classification",
@@ -30,11 +42,11 @@ Settings = dict[str, dict[str, Any]]
 def model_card(kind: str, folder: Path, settings: Settings, files: list[str], repo_id: str) -> Card:
     """`settings` are the folder's configurations and manifests, as they are uploaded."""
     if kind == "tokenizer":
-        return _tokenizer_card(settings["tokenizer_config.json"].get("sobert", {}), repo_id)
+        return _tokenizer_card(settings["tokenizer_config.json"].get("sobert_training", {}), repo_id)
     if kind == "aligner":
-        return _aligner_card(settings[MANIFEST], repo_id)
+        return _alignment_card("Aligner", settings[MANIFEST], repo_id)
     if "labels.json" in files and MANIFEST not in files:
-        return _dosa_card(json.loads((folder / "labels.json").read_bytes()), repo_id)
+        return _alignment_card("DOSAModel", json.loads((folder / "labels.json").read_bytes()), repo_id)
     return _encoder_card(settings, files, repo_id)
 
 
@@ -68,29 +80,16 @@ def _tokenizer_card(record: dict[str, Any], repo_id: str) -> Card:
     )
 
 
-def _aligner_card(manifest: dict[str, Any], repo_id: str) -> Card:
+def _alignment_card(name: str, manifest: dict[str, Any], repo_id: str) -> Card:
+    summary, pipeline, use = _ALIGNMENT[name]
     return Card(
         title=repo_id,
-        summary="Links a question to the places in one documentation site that answer it.",
-        snippet=f'from sobert.dosa import Aligner\n\naligner = Aligner.from_pretrained("{repo_id}")\n'
-        f'print(aligner.align("{_POST}")["urls"][:3])',
+        summary=summary,
+        snippet=f'from sobert.dosa import {name}\n\nmodel = {name}.from_pretrained("{repo_id}")\nprint(model.{use})',
         facts={"Task": "alignment", "Method": manifest.get("method"), **_origin(manifest)},
         scores=manifest.get("validation") or {},
         credits=(DOCS_CREDIT, f"If questions were among its data: {POSTS_CREDIT}"),
-        metadata=_metadata(manifest, "sobert", "text-ranking"),
-    )
-
-
-def _dosa_card(manifest: dict[str, Any], repo_id: str) -> Card:
-    return Card(
-        title=repo_id,
-        summary="A language model that names the section of a documentation site that answers a question (DOSA).",
-        snippet=f'from sobert.dosa import DOSAModel\n\nmodel = DOSAModel.from_pretrained("{repo_id}")\n'
-        f'print(model.rank("{_POST}", top_k=3))',
-        facts={"Task": "alignment", "Labels": len(manifest["labels"]), **_origin(manifest)},
-        scores=manifest.get("validation") or {},
-        credits=(DOCS_CREDIT, f"If questions were among its data: {POSTS_CREDIT}"),
-        metadata=_metadata(manifest, "sobert", "text-generation"),
+        metadata=_metadata(manifest, "sobert", pipeline),
     )
 
 
@@ -108,7 +107,8 @@ def _encoder_card(settings: Settings, files: list[str], repo_id: str) -> Card:
         pipeline = "token-classification" if task == "ner" else "text-classification"
         summary = _TASKS.get(task, "A model for Stack Overflow posts.")
         snippet = f'from sobert.tasks import {task}\n\nprint({task}.predict("{repo_id}", "{_POST}"))'
-        facts["Labels"] = list(config.get("id2label", {}).values())
+        labels = manifest.get("labels") or list(config.get("id2label", {}).values())
+        facts |= {"Labels": labels, "Preset": manifest.get("preset")}
     else:
         summary, snippet = "An encoder for Stack Overflow text.", _encoder_snippet(config, pipeline, files, repo_id)
     if metrics := manifest.get("metrics"):

@@ -79,5 +79,4 @@ def _settings(file: Path, base_model: str | None) -> dict[str, Any]:
             )
     elif base_model and file.name in (MANIFEST, PRETRAINING):
         fields["base_model"] = base_model
-    public: dict[str, Any] = public_settings(fields)
-    return public
+    return public_settings(fields)

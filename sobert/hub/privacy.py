@@ -12,6 +12,7 @@ from sobert.text import detect_format
 _LOADING_KEYS = frozenset(
     {"_name_or_path", "name_or_path", "is_local", "local_files_only", "cache_dir", "token", "use_auth_token"}
 )
+_LABEL_KEYS = ("labels", "id2label", "label2id")
 _PATH_KEY_ENDINGS = ("_file", "_path", "_dir", "_folder", "base_model")
 _PERSONAL_COLUMNS = re.compile(
     r".*(?:display_?name|user_?name)|author|owner|website_?url|location|about_?me|profile_?image_?url|email_?hash|age",
@@ -34,18 +35,24 @@ _PROFILE_LINKS = (
 _VOTER = re.compile(r'("DisplayName": ?")(?:[^"\\]|\\.)*+')
 
 
-def public_settings(value: Any, key: str = "") -> Any:
+def public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A configuration or a manifest without its local paths, and without how it was loaded."""
+    return {key: _without_paths(value, key) for key, value in settings.items() if key not in _LOADING_KEYS}
+
+
+def _without_paths(value: Any, key: str) -> Any:
+    if key in _LABEL_KEYS:
+        return value
     if isinstance(value, Mapping):
-        return {name: public_settings(inner, name) for name, inner in value.items() if name not in _LOADING_KEYS}
+        return {name: _without_paths(inner, name) for name, inner in value.items()}
     if isinstance(value, list):
-        return [public_settings(inner, key) for inner in value]
-    if isinstance(value, str) and value.count("/") + value.count("\\") > 1 and os.path.isabs(value):
-        is_path = key.endswith(_PATH_KEY_ENDINGS) or os.path.exists(os.path.dirname(value))
-        return None if is_path and key else value
-    if isinstance(value, str) and key.endswith(_PATH_KEY_ENDINGS) and is_local(value):
-        return None
-    return value
+        return [_without_paths(inner, key) for inner in value]
+    if not isinstance(value, str):
+        return value
+    if key.endswith(_PATH_KEY_ENDINGS):
+        return None if is_local(value) else value
+    folder = os.path.dirname(value)
+    return None if os.path.isabs(value) and folder != os.path.dirname(folder) and os.path.isdir(folder) else value
 
 
 def is_local(name: str) -> bool:

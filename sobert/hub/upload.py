@@ -1,7 +1,7 @@
 """One commit to a repository on the Hub."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -59,6 +59,7 @@ class Repository:
         message: str | None,
         description: str | None,
         create_pr: bool,
+        tags: Sequence[str],
     ) -> CommitInfo:
         revision = revision or self._branch or None
         with self._explained():
@@ -66,7 +67,7 @@ class Repository:
             url = self._api.create_repo(
                 self.id, repo_type=contents.repo_type, private=private is not False, exist_ok=True
             )
-        card = contents.card(url.repo_id)
+        card = contents.card(url.repo_id).tagged([tags] if isinstance(tags, str) else tags or ())
         place: dict[str, Any] = {"repo_id": url.repo_id, "repo_type": contents.repo_type}
         with self._explained():
             if revision and not revision.startswith("refs/pr/"):

@@ -11,6 +11,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils import can_return_tuple
 
 from sobert.errors import InputError
+from sobert.hub import Pushable
 from sobert.model.attention import Attention, document_starts, plan_attention
 from sobert.model.configuration import SOBertConfig
 
@@ -118,6 +119,8 @@ class SOBertPreTrainedModel(PreTrainedModel):
     _no_split_modules = ("SOBertLayer",)
     # Parts of a MegatronBert checkpoint that only some heads use.
     _keys_to_ignore_on_load_unexpected = (r"^cls\.", r"pooler\.", r"position_ids$")
+
+    push_to_hub = Pushable.push_to_hub  # the stock one starts public, and gives the posts' authors no credit
 
     def _init_weights(self, module: nn.Module) -> None:
         pooler = getattr(self.base_model, "pooler", None)

@@ -10,7 +10,6 @@ from sobert.model.configuration import SOBertConfig
 from sobert.model.encoder import SOBertModel
 from sobert.model.heads import SOBertForMaskedLM, SOBertForSequenceClassification, SOBertForTokenClassification
 from sobert.model.loading import load_config, load_model, load_tokenizer, save_model
-from sobert.saved import pinned
 from sobert.storage import StrPath, atomic_directory
 
 _CLASSES = (SOBertModel, SOBertForMaskedLM, SOBertForSequenceClassification, SOBertForTokenClassification)
@@ -18,7 +17,7 @@ _CLASSES = (SOBertModel, SOBertForMaskedLM, SOBertForSequenceClassification, SOB
 
 def export_megatron(model: StrPath, out: StrPath) -> Path:
     """Write the SOBert at `model` (a folder or a Hub id) to `out`, with its head and its tokenizer."""
-    config = load_config(model := pinned(model))
+    config = load_config(model)
     if not isinstance(config, SOBertConfig):
         raise InputError(f"{model} is a {config.model_type} model, not a SOBert; transformers opens it as it is.")
     ours = next((cls for cls in _CLASSES if cls.__name__ in (config.architectures or ())), SOBertModel)

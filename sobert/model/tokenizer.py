@@ -105,7 +105,7 @@ def train_tokenizer(
     )
     add_markers(tokenizer)
     # transformers keeps this in tokenizer_config.json, where the card finds it.
-    tokenizer.init_kwargs["sobert"] = {
+    tokenizer.init_kwargs["sobert_training"] = {
         "version": FORMAT_VERSION,
         "tokens": len(tokenizer),
         "training_data": {"from": list(texts.sources) or None, "texts": len(sample)},

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from transformers import TrainerCallback, set_seed
 
+from sobert.display import summary_html
 from sobert.errors import InputError
 from sobert.hub import Pushable
 from sobert.model.configuration import SOBertConfig
@@ -24,7 +25,6 @@ from sobert.pretraining.curves import loss_curves
 from sobert.pretraining.masking import MaskedRows
 from sobert.pretraining.preparation import rows_for, tokenizer_for
 from sobert.pretraining.trainer import PretrainingTrainer
-from sobert.saved import pinned
 from sobert.storage import StrPath, cache_directory, digest, public_name
 
 logger = logging.getLogger(__name__)
@@ -48,6 +48,9 @@ class Pretrained(Pushable):
         return str(self.path)
 
     __str__ = __fspath__
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.metrics, self.path / "loss.png")
 
 
 def pretrain(
@@ -102,7 +105,6 @@ def build_trainer(
     if from_model and (size or tokenizer or fields.get("vocab_size")):
         raise InputError("A continued model keeps its size and tokenizer; give either it or those.")
     base_model = from_model and public_name(from_model)
-    from_model, tokenizer = from_model and pinned(from_model), tokenizer and pinned(tokenizer)
     size = None if from_model else size or "tiny"
     # DeepSpeed reads the batch size when the arguments are made, so it waits until that is known.
     draft = pretraining_arguments(str(out), size, preset, fields | {"deepspeed": None})

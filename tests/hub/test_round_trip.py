@@ -169,3 +169,8 @@ def test_an_unfinished_run_or_a_strangers_folder_is_refused(pretrained, hub, tmp
     with pytest.raises(InputError, match="not finished"):
         sobert.push_to_hub(tmp_path, "me/a")
     assert not hub.repos
+
+
+def test_a_model_in_memory_starts_private_too(pretrained, uploaded):
+    AutoModelForMaskedLM.from_pretrained(pretrained).push_to_hub("me/bare", tags=["mine"])
+    assert "mine" in ModelCard(uploaded("me/bare")[1]).data.tags

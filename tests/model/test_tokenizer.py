@@ -87,3 +87,13 @@ def test_an_empty_corpus_is_refused(tmp_path):
     with pytest.raises(sobert.InputError, match="holds no text"):
         sobert.train_tokenizer(["", " "], tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_earlier_tokenizer_is_replaced_but_not_a_models(tmp_path):
+    texts = ["one two three"] * 3 + ["four five six", "four five seven"]
+    for size in (280, 270):
+        sobert.train_tokenizer(texts, tmp_path / "bpe", vocab_size=size)
+    assert len(AutoTokenizer.from_pretrained(tmp_path / "bpe")) == 270
+    AutoTokenizer.from_pretrained(tmp_path / "bpe").save_pretrained(tmp_path / "model")
+    with pytest.raises(sobert.InputError, match="already holds other files"):
+        sobert.train_tokenizer(texts, tmp_path / "model")
