@@ -1,7 +1,7 @@
 """DuckDB over the cached Parquet, for joins that need not fit in memory."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,10 @@ def open_database(tables: Mapping[str, list[Path]]) -> Iterator[Database]:
         }
         with duckdb.connect(config=config) as connection:
             try:
-                connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                # In a notebook without ipywidgets the bar is off already, and DuckDB refuses to have it set.
+                with suppress(duckdb.InvalidInputException):
+                    connection.execute("SET enable_progress_bar = false")
+                connection.execute("SET TimeZone = 'UTC'")
                 for table, files in tables.items():
                     connection.read_parquet([str(file) for file in files], hive_partitioning=False).create_view(table)
                 connection.execute(_POST_VIEWS)

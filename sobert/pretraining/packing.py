@@ -114,7 +114,7 @@ def _documents(texts: CorpusTexts, tokenizer: Any, max_length: int, dtype: str) 
     opening, closing = np.array(probe.ids[: inside[0]], dtype), np.array(probe.ids[inside[-1] + 1 :], dtype)
     room = max_length - len(opening) - len(closing)
 
-    stream = iter(tqdm(texts, desc="Tokenizing", unit=" texts", unit_scale=True, mininterval=1))
+    stream = iter(tqdm(texts, desc="Tokenizing", delay=1, unit=" texts", unit_scale=True, mininterval=1))
     while batch := list(islice(stream, _TEXTS_AT_ONCE)):
         encodings = backend.encode_batch_fast([text for text, _ in batch], add_special_tokens=False)
         for encoding, (_, held_out) in zip(encodings, batch, strict=True):

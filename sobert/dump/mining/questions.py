@@ -18,6 +18,7 @@ from sobert.dump.database import Database
 from sobert.dump.mining.miner import Miner, Row, schema_of
 from sobert.dump.sources import Source
 from sobert.errors import InputError
+from sobert.text import TITLE_NOTICE
 
 FIRST_TITLE, FIRST_BODY, CLOSING = 1, 2, 10
 EDITS = (4, 5, 6, 7, 8, 9)  # of title, body or tags, and their rollbacks
@@ -37,8 +38,7 @@ CLOSE_REASONS = {
     "105": "opinion-based",
 }
 
-# A migrated or reposted question can carry these from its first revision on.
-_TITLE_NOTICE = re.compile(r"(?:\s?\[(?:closed|on hold|duplicate|migrated)\])+\s*\Z", re.IGNORECASE)
+# A migrated or reposted question can carry this, or a notice in its title, from its first revision on.
 _DUPLICATE_BANNER = re.compile(
     r"\A\s*> *\**(?:possible duplicates?|this question already has (?:an answer|answers) here):.*\n(?:>.*\n)*"
     r"\s*(?:<!-- End of automatically inserted text -->\s*)?",
@@ -90,7 +90,7 @@ class _QuestionMiner(Miner):
                 yield {
                     "id": question,
                     "thread_id": question,
-                    "title": _TITLE_NOTICE.sub("", first[FIRST_TITLE]["text"]),
+                    "title": TITLE_NOTICE.sub("", first[FIRST_TITLE]["text"]),
                     "body": _DUPLICATE_BANNER.sub("", body["text"].replace("\r\n", "\n")),
                     "label": body["label"],
                     "format": "markdown",
