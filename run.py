@@ -2,6 +2,7 @@
 
 python run.py demo [DUMP]       pretrain a tiny SOBert, then link a question to Flask's documentation
 python run.py test [--slow]     run the tests; other arguments go to pytest
+python run.py docs              build the manual in site/
 """
 
 import hashlib
@@ -82,6 +83,12 @@ def test(*arguments: str) -> None:
     run("-m", "pytest", *arguments)
 
 
+def docs() -> None:
+    install("docs")
+    os.chdir(ROOT)
+    run("-m", "mkdocs", "build", "--strict")
+
+
 def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("sobert needs Python 3.11 or later; run this with a newer Python.")
@@ -90,6 +97,8 @@ def main() -> None:
         demo(*arguments)
     elif command == "test":
         test(*arguments)
+    elif command == "docs" and not arguments:
+        docs()
     else:
         print(__doc__)
         sys.exit(0 if {"-h", "--help"} & {command, *arguments} else 2)

@@ -101,7 +101,7 @@ def _encoder_card(settings: Settings, files: list[str], repo_id: str) -> Card:
     architecture = next(iter(config.get("architectures") or ()), "")
     pipeline = next((name for ending, name in _HEADS.items() if architecture.endswith(ending)), None)
     facts = {"Architecture": architecture or None, **_origin(manifest), "LoRA rank": adapter and adapter.get("r")}
-    scores = manifest.get("validation") or {}
+    scores = {name: value for name, value in (manifest.get("validation") or {}).items() if name != "confusion"}
 
     if task := manifest.get("task"):
         pipeline = "token-classification" if task == "ner" else "text-classification"

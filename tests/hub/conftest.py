@@ -22,7 +22,7 @@ def uploaded(hub, tmp_path_factory, repository, capsys):
         assert repo.private
         assert not [name for name in files if re.search(r"\.(bin|pt|pth|pkl)$|checkpoint|trainer_state|^\.", name)]
         for name, content in files.items():
-            for secret in (hub.token, tmp_path_factory.getbasetemp().name + "/", repository, "is_local"):
+            for secret in (hub.token, tmp_path_factory.getbasetemp(), repository, "is_local"):
                 assert str(secret).encode() not in content, (name, secret)
         card = files["README.md"].decode()
         assert "CC BY-SA" in card

@@ -1,0 +1,54 @@
+site_name: sobert
+site_description: Language models for Stack Overflow text, and links from questions to documentation
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+nav:
+  - index.md
+  - commands.md
+  - Data:
+      - dumps.md
+      - corpus.md
+      - mining.md
+      - text.md
+  - Models:
+      - pretraining.md
+      - models.md
+      - tasks.md
+      - hub.md
+  - Documentation:
+      - alignment.md
+  - Reference:
+      - api.md
+      - results.md
+      - architecture.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
