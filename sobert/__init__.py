@@ -74,6 +74,11 @@ def _register_configuration(auto: ModuleType) -> None:
     auto.AutoConfig.register(SOBertConfig.model_type, SOBertConfig, exist_ok=True)
 
 
+@wrapt.when_imported("transformers.pipelines")
+def _register_pipelines(pipelines: ModuleType) -> None:
+    import sobert.tasks.pipelines  # noqa: F401
+
+
 @wrapt.when_imported("peft.utils.constants")
 def _register_lora_targets(constants: ModuleType) -> None:
     constants.TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING.setdefault("sobert", ["query", "value"])

@@ -27,7 +27,7 @@ Arguments = TypeVar("Arguments")
 
 _UNSUPPORTED = {
     # The Trainer would upload its working folder, and never the finished model.
-    "push_to_hub": "upload the finished folder with `hf upload`.",
+    "push_to_hub": "use --push-to-hub REPO, or the result's push_to_hub().",
     "label_smoothing_factor": "leave it out.",
 }
 _LEAST = {

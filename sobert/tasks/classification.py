@@ -11,11 +11,12 @@ from transformers import AutoModelForSequenceClassification
 
 from sobert.errors import InputError
 from sobert.records import Record
+from sobert.storage import StrPath
 from sobert.tasks.batches import Feature, logits_of
 from sobert.tasks.calibration import LEAST_EXAMPLES, divide_logits, fit_temperature, rate_correction
 from sobert.tasks.reading import classifier_text
 from sobert.tasks.recipes import Recipe
-from sobert.tasks.results import Label
+from sobert.tasks.results import Label, Scores
 from sobert.tasks.task import Task
 from sobert.tasks.tuned import TaskModel
 from sobert.text import Post
@@ -65,12 +66,32 @@ class Classification(Task):
         counts = Counter(spelt_as(labels, examples))
         return {
             "labels": labels,
-            "reading": {name: value for name, value in self.reading.items() if name != "cues" or not recipe.as_published},
+            "reading": {
+                name: value for name, value in self.reading.items() if name != "cues" or not recipe.as_published
+            },
             "label_counts": {label: counts[label] for label in labels},
             "class_rates": {
                 label: 1 / len(labels) if recipe.class_weights else counts[label] / len(examples) for label in labels
             },
         }
+
+    def cross_validate(
+        self,
+        data: Any,
+        model: StrPath | None = None,
+        *,
+        folds: int = 5,
+        format: str | None = None,
+        dtype: str = "float32",
+        **options: Any,
+    ) -> Scores:
+        """Scores of each row by the model that did not train on it. `options` are `finetune`'s. A test split stays out.
+
+        `balanced` scores the same models at equal class rates; `tfidf` and `tfidf_balanced` are logistic regressions.
+        """
+        from sobert.tasks.cross_validation import cross_validate
+
+        return cross_validate(self, data, model, folds, format, dtype, **options)
 
     def check_labels(self, labels: list[str], examples: list[Record]) -> None:
         known = _by_folded_case(labels)

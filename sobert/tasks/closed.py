@@ -17,3 +17,4 @@ task = Classification(
 )
 load, finetune, evaluate, predict = task.load, task.finetune, task.evaluate, task.predict
 load_model, predict_each = task.load_model, task.predict_each
+cross_validate = task.cross_validate

@@ -70,9 +70,10 @@ class SpanScores(evaluate.Metric):
         }
 
 
-def class_scores(said: Sequence[str], gold: Sequence[str]) -> dict[str, float]:
-    """`ClassScores`' averages alone."""
-    return _averages(_confusion(zip(gold, said, strict=True))[1]) if gold else {}
+def class_scores(said: Sequence[str], gold: Sequence[str], ignored: str | None = None) -> dict[str, float]:
+    """`ClassScores`' averages alone. The answer `ignored` is wrong, but no class of its own."""
+    labels, matrix = _confusion(zip(gold, said, strict=True))
+    return _averages(matrix, np.array(labels) != ignored) if gold else {}
 
 
 def probability_scores(
@@ -122,9 +123,9 @@ def _by_class(labels: list[str], right: np.ndarray, said: np.ndarray, gold: np.n
     return {label: {name: column[at].item() for name, column in columns.items()} for at, label in enumerate(labels)}
 
 
-def _averages(matrix: np.ndarray) -> dict[str, float]:
-    gold = matrix.sum(1)
-    rates = _rates(matrix.diagonal(), matrix.sum(0), gold)
+def _averages(matrix: np.ndarray, classes: Any = ...) -> dict[str, float]:
+    gold = matrix.sum(1)[classes]
+    rates = _rates(matrix.diagonal()[classes], matrix.sum(0)[classes], gold)
     return {
         "accuracy": float(matrix.trace() / gold.sum()),
         "balanced_accuracy": float(rates["recall"][gold > 0].mean()),

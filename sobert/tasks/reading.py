@@ -38,7 +38,9 @@ def cue_sentences(text: str, cues: Sequence[str]) -> list[str]:
     pattern, found = _pattern(tuple(cues)), []
     for sentence in _SENTENCE_END.split(text):
         if best := min(pattern.finditer(sentence), key=lambda cue: cue.lastindex or 0, default=None):
-            found.append((best.lastindex, sentence[max(best.start() - _CUE_REACH, 0) : best.end() + _CUE_REACH].strip()))
+            found.append(
+                (best.lastindex, sentence[max(best.start() - _CUE_REACH, 0) : best.end() + _CUE_REACH].strip())
+            )
     return list(dict.fromkeys(sentence for _, sentence in sorted(found, key=lambda pair: pair[0] or 0)))
 
 

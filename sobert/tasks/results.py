@@ -1,9 +1,11 @@
 """What tasks return: plain dictionaries, which also show themselves in a notebook. All text in them is escaped."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from html import escape
 from typing import TYPE_CHECKING, Any
+
+from sobert.display import html_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,15 +57,3 @@ class Scores(dict[str, Any]):
         return html_table(["", "model", f"always {baseline.get('always')}"], rows) + html_table(
             ["class", "precision", "recall", "F1", "support"], classes
         )
-
-
-def html_table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
-    lines = ["".join(f"<th>{escape(name)}</th>" for name in header)]
-    lines += ["".join(f"<td>{escape(cell_text(value))}</td>" for value in row) for row in rows]
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
-
-
-def cell_text(value: Any) -> str:
-    if isinstance(value, list):
-        return " to ".join(map(cell_text, value))
-    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)

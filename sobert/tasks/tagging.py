@@ -70,7 +70,7 @@ class Tagging(Task):
             raise InputError(f"{example.place} has the type {label!r}; use the model's: {', '.join(types)}.")
 
     def features(self, tuned: TaskModel, examples: list[Record]) -> list[Feature]:
-        """Each passage with its `views`: whole or in sentences, with its code marks or without, as users' text comes."""
+        """Each passage with its `views`: whole or in sentences, with its code marks or without, as posts come."""
         posts, passages = _whole_posts(examples), []
         for post in posts:
             prose = prose_of(post)
@@ -106,7 +106,10 @@ class Tagging(Task):
             entities = []
             for window, logits in zip(post.windows, post.logits, strict=True):
                 for entity in decode(window, logits, labels):
-                    score, text = span_chance(entity["score"], calibration), post.source[entity["start"] : entity["end"]]
+                    score, text = (
+                        span_chance(entity["score"], calibration),
+                        post.source[entity["start"] : entity["end"]],
+                    )
                     if score >= calibration.get("threshold", 0):
                         entities.append(entity | {"score": score, "text": text})
             results.append(Entities(entities, post.source))
@@ -132,7 +135,9 @@ class Tagging(Task):
             examples = [Record(example | {"code_spans": []}, example.place) for example in examples]
         return _whole_posts(examples) if context else examples
 
-    def scores(self, tuned: TaskModel, examples: list[Record], outputs: list[_Reading], **options: Any) -> dict[str, Any]:
+    def scores(
+        self, tuned: TaskModel, examples: list[Record], outputs: list[_Reading], **options: Any
+    ) -> dict[str, Any]:
         from scipy.special import log_softmax
 
         from sobert.tasks.metrics import SpanScores, class_scores

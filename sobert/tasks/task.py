@@ -11,27 +11,26 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
-from transformers import TrainerCallback, TrainingArguments, set_seed
 
 from sobert.errors import InputError
 from sobert.model.loading import load_model, load_tokenizer, readable_length
 from sobert.records import SUFFIXES, Record, as_rows, read_records, split_named
 from sobert.saved import HUB_OPTIONS, MANIFEST, saved_data, saved_folder, saved_task
 from sobert.storage import StrPath, digest, public_name
-from sobert.tasks import fitting
 from sobert.tasks.batches import Feature
 from sobert.tasks.recipes import Recipe
 from sobert.tasks.results import Scores
 from sobert.tasks.splits import UNSPLIT, Splits, hold_out, read_splits
 from sobert.tasks.tuned import TaskModel, labelled_config, open_model, with_lora
 from sobert.text import Post, check_format, post_parts, post_text
-from sobert.training import output_directory
 
 if TYPE_CHECKING:
     from datasets import DatasetDict
+    from transformers import TrainerCallback
 
 logger = logging.getLogger(__name__)
 
+SEED = 42
 _POSTS_AT_ONCE = 1024
 
 
@@ -106,7 +105,7 @@ class Task(ABC):
         rest = dict(splits)
         return hold_out(rest.pop(UNSPLIT if UNSPLIT in rest else "train"), seed) | rest
 
-    def load(self, data: Any, *, format: str | None = None, seed: int = 42, **hub_options: Any) -> "DatasetDict":
+    def load(self, data: Any, *, format: str | None = None, seed: int = SEED, **hub_options: Any) -> "DatasetDict":
         """`data` is one file, a folder of train, dev and test files, a Hub id, a `Dataset` or a `DatasetDict`.
 
         Data with no validation split gives up a seeded fifth, by label and with no thread on two sides.
@@ -132,7 +131,7 @@ class Task(ABC):
         format: str | None = None,
         max_length: int | None = None,
         class_weights: bool | None = None,
-        callbacks: Sequence[TrainerCallback] = (),
+        callbacks: Sequence["TrainerCallback"] = (),
         **fields: Any,
     ) -> TaskModel:
         """Fine-tune `model`, a SOBert or any Hub encoder, calibrate it, and save it to `out` if that is given.
@@ -140,9 +139,11 @@ class Task(ABC):
         `preset` is `default`, `quick` or `paper`, and the other options override it. `lora` is True or a `LoraConfig`.
         `fields` are `TrainingArguments`'.
         """
+        from sobert.training import output_directory  # prediction need not wait for the Trainer's imports
+
         options = {"lora": lora, "max_length": max_length, "class_weights": class_weights, "callbacks": callbacks}
         self.recipe(preset)
-        given, seed = self.examples(data, format), fields.get("seed", TrainingArguments.seed)
+        given, seed = self.examples(data, format), fields.get("seed", SEED)
         splits = self.for_training(given, seed, data)
         if not splits["validation"]:
             logger.warning("%s has too few rows to hold any out, so the model is not scored", name_of(data))
@@ -158,6 +159,7 @@ class Task(ABC):
                 outputs = self.outputs(tuned, examples)
                 self.calibrate(tuned, examples, outputs)
                 tuned.manifest["validation"] = Scores(self.scores(tuned, examples, outputs))
+            tuned.tell_tokenizer()
             if out:
                 tuned.write_to(Path(folder))
         return tuned
@@ -172,10 +174,14 @@ class Task(ABC):
         lora: Any = False,
         max_length: int | None = None,
         class_weights: bool | None = None,
-        callbacks: Sequence[TrainerCallback] = (),
+        callbacks: Sequence["TrainerCallback"] = (),
         **fields: Any,
     ) -> TaskModel:
         """A model trained on the train split, not yet calibrated. Checkpoints, if any are asked for, go in `folder`."""
+        from transformers import set_seed
+
+        from sobert.tasks import fitting
+
         recipe = self.recipe(preset).overridden(class_weights=class_weights)
         model, examples = model or recipe.model, splits["train"]
         if not isinstance(model, str | os.PathLike):
@@ -193,7 +199,7 @@ class Task(ABC):
         if max_length is not None and not 8 <= max_length <= limit:
             raise InputError(f"max_length is {max_length} and {model} reads up to {limit}; give 8 to {limit}.")
         tokenizer.model_max_length = max_length or min(limit, recipe.max_length)
-        set_seed(fields.get("seed", TrainingArguments.seed))
+        set_seed(fields.get("seed", SEED))
         network = load_model(self.auto_class, model, config, new_head=True, dtype=torch.float32)
         tuned = TaskModel(with_lora(network, self.auto_class, lora) if lora else network, tokenizer, manifest)
 
@@ -210,7 +216,7 @@ class Task(ABC):
         return tuned
 
     def load_model(self, model: StrPath | TaskModel, dtype: str | None = None, **hub_options: Any) -> TaskModel:
-        """The fine-tuned model in a folder or on the Hub. `dtype="bfloat16"` trades the scores' last digits for speed."""
+        """The fine-tuned model in a folder or on the Hub. `dtype="bfloat16"` is faster, and a little less exact."""
         if isinstance(model, TaskModel):
             self._check_task(model.manifest["task"])
             if dtype:
@@ -232,7 +238,13 @@ class Task(ABC):
         return self.load_model(model, **loading)
 
     def evaluate(
-        self, model: StrPath | TaskModel, data: Any, format: str | None = None, *, split: str | None = None, **options: Any
+        self,
+        model: StrPath | TaskModel,
+        data: Any,
+        format: str | None = None,
+        *,
+        split: str | None = None,
+        **options: Any,
     ) -> Scores:
         """Scores on `split`, beside a trivial baseline's: by default on test, else on validation.
 

@@ -13,16 +13,15 @@ from sobert.errors import InputError, first_line
 from sobert.hardware import default_device
 from sobert.hub import Pushable
 from sobert.model.loading import load_config, load_model, load_tokenizer, save_model
-from sobert.saved import MANIFEST
+from sobert.saved import MANIFEST, saved_folder
 from sobert.storage import StrPath, atomic_directory, read_manifest, write_manifest
+from sobert.tasks import TOKENIZER_KEY
 
 FORMAT_VERSION = 2
-TOKENIZER_KEY = "sobert"
-"""Under this name the tokenizer's configuration repeats what a `pipeline` needs of the manifest."""
 DTYPES = ("float32", "bfloat16", "float16")
 
 _ADAPTER_CONFIG, _ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-_NEEDED_TO_PREDICT = ("task", "labels", "reading", "class_rates", "calibration")
+_NEEDED_TO_PREDICT = ("task", "labels", "reading", "label_counts", "class_rates", "calibration")
 _LORA_RANK = 16
 
 
@@ -67,9 +66,13 @@ class TaskModel(Pushable):
         with atomic_directory(out, MANIFEST) as folder:
             self.write_to(folder)
 
-    def write_to(self, folder: Path) -> None:
+    def tell_tokenizer(self) -> None:
+        """A `pipeline` sees only the model and the tokenizer, so the latter repeats what it needs of the manifest."""
         needed = {name: self.manifest[name] for name in _NEEDED_TO_PREDICT if name in self.manifest}
         self.tokenizer.init_kwargs[TOKENIZER_KEY] = {"version": FORMAT_VERSION, **needed}
+
+    def write_to(self, folder: Path) -> None:
+        self.tell_tokenizer()
         # Unless told, peft asks the Hub whether the vocabulary has changed.
         save_model(self.model, self.tokenizer, folder, **({"save_embedding_layers": False} if self.is_adapter else {}))
         (folder / "README.md").unlink(missing_ok=True)  # peft's empty card
@@ -90,7 +93,9 @@ def with_lora(network: Any, auto_class: Any, lora: Any) -> Any:
     encoder = network.base_model
     heads = [name for name, part in network.named_children() if part is not encoder and list(part.parameters())]
     heads += ["pooler"] * (getattr(encoder, "pooler", None) is not None)
-    config = copy.deepcopy(lora) if isinstance(lora, LoraConfig) else LoraConfig(r=_LORA_RANK, lora_alpha=2 * _LORA_RANK)
+    config = (
+        copy.deepcopy(lora) if isinstance(lora, LoraConfig) else LoraConfig(r=_LORA_RANK, lora_alpha=2 * _LORA_RANK)
+    )
     config.modules_to_save = sorted({*(config.modules_to_save or ()), *heads})
     config.task_type = "TOKEN_CLS" if "Token" in auto_class.__name__ else "SEQ_CLS"
     config.target_modules = config.target_modules or {
@@ -101,9 +106,21 @@ def with_lora(network: Any, auto_class: Any, lora: Any) -> Any:
     return get_peft_model(network, config)
 
 
-def open_model(auto_class: Any, folder: Path, dtype: str = "float32", **hub_options: Any) -> TaskModel:
+def checked_dtype(dtype: str) -> torch.dtype:
     if dtype not in DTYPES:
         raise InputError(f"{dtype!r} is not a precision; use one of {', '.join(DTYPES)}.")
+    return getattr(torch, dtype)
+
+
+def model_of_pipeline(model: Any, tokenizer: Any) -> TaskModel:
+    manifest = dict(tokenizer.init_kwargs[TOKENIZER_KEY])
+    if manifest.pop("version") > FORMAT_VERSION:
+        raise InputError(f"{tokenizer.name_or_path} was saved by a later sobert; upgrade sobert.")
+    return TaskModel(model, tokenizer, manifest)
+
+
+def open_model(auto_class: Any, folder: Path, dtype: str = "float32", **hub_options: Any) -> TaskModel:
+    checked_dtype(dtype)
     manifest = read_manifest(folder / MANIFEST, "task", FORMAT_VERSION)
     del manifest["format"], manifest["version"]
     if manifest.get("lora"):
@@ -122,7 +139,7 @@ def _open_adapter(auto_class: Any, folder: Path, labels: list[str], dtype: str, 
         if not (folder / _ADAPTER_WEIGHTS).is_file():  # peft would turn to a pickle
             raise FileNotFoundError(f"it has no {_ADAPTER_WEIGHTS}")
         backbone = json.loads((folder / _ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"]
-        backbone = reachable(backbone, **{name: value for name, value in hub_options.items() if name != "revision"})
+        backbone = _reachable(backbone, **{name: value for name, value in hub_options.items() if name != "revision"})
         network = load_model(auto_class, backbone, labelled_config(backbone, labels), new_head=True, dtype=dtype)
         return PeftModel.from_pretrained(network, str(folder))
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
@@ -133,8 +150,6 @@ def _open_adapter(auto_class: Any, folder: Path, labels: list[str], dtype: str, 
         ) from error
 
 
-def reachable(backbone: str, **hub_options: Any) -> StrPath:
+def _reachable(backbone: str, **hub_options: Any) -> StrPath:
     """`backbone`, or its downloaded copy where options such as a token are needed to get it."""
-    from sobert.saved import saved_folder
-
     return saved_folder(backbone, "config.json", **hub_options) if hub_options and "/" in backbone else backbone
