@@ -10,6 +10,7 @@ SMALL_BACKBONE = "distilbert/distilroberta-base"
 _TUNED_WIDTH = 768
 _LORA_SPEED_UP = 8
 _LEAST_EPOCHS = 2
+_LEAST_STEPS_AN_EPOCH = 32
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,18 @@ class Recipe:
 
     def fields(self, width: int, rows: int, tokens: int, lora: bool) -> dict[str, Any]:
         """`TrainingArguments` for a model of `width`, and an epoch of `rows` that hold `tokens`."""
-        rate, epochs = self.learning_rate, float(self.epochs)
+        rate, epochs, batch_size = self.learning_rate, float(self.epochs), self.batch_size
         if not self.as_published:
-            # Narrow models need larger steps, and large data sets fewer passes.
+            # Narrow models need larger steps, large data sets fewer passes, and small ones enough steps.
             rate *= (_TUNED_WIDTH / width) ** 1.5
             epochs = min(epochs, max(_LEAST_EPOCHS, math.ceil(50_000 / rows)))
+            batch_size = min(batch_size, max(2, rows // _LEAST_STEPS_AN_EPOCH))
         if self.token_budget:
             epochs = min(epochs, self.token_budget / tokens)
         return {
             "learning_rate": min(rate * _LORA_SPEED_UP, 3e-3) if lora else rate,
             "num_train_epochs": epochs,
-            "per_device_train_batch_size": self.batch_size,
+            "per_device_train_batch_size": batch_size,
             "warmup_steps": 0.1,
             "weight_decay": 0.01,
         }

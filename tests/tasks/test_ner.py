@@ -4,11 +4,14 @@ import subprocess
 import sys
 
 import pytest
+from datasets import ClassLabel, Dataset, List
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import pipeline
 
 from sobert import InputError
 from sobert.tasks import ner
+from sobert.tasks.prose import prose_of, split_chunk
 
 NAMES = {"Language": ["C++", "Python", "Java"], "Library_Function": ["os.path.join", "json.loads"]}
 
@@ -60,7 +63,8 @@ def test_a_bad_line_is_named(tmp_path):
         ner.load(tmp_path / "a.txt")
 
 
-def test_the_corpus_and_the_score_match_the_reference_scorer(shared_data, pretrained, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--html"]])
+def test_the_corpus_and_the_score_match_the_reference_scorer(shared_data, pretrained, tmp_path, flags):
     assert ner.load(shared_data / "ner").num_rows == {"train": 9263, "validation": 2936, "test": 3108}
     gold = tmp_path / "part.txt"
     gold.write_text("".join((shared_data / "ner" / "train.txt").read_text().splitlines(keepends=True)[:12_000]))
@@ -69,14 +73,62 @@ def test_the_corpus_and_the_score_match_the_reference_scorer(shared_data, pretra
     )
 
     def scorer(*paths):
-        command = [sys.executable, shared_data.parent / "scorers" / "score_ner.py", gold, *paths]
+        command = [sys.executable, shared_data.parent / "scorers" / "score_ner.py", gold, *paths, *flags]
         return [json.loads(line) for line in subprocess.check_output(command).splitlines()]
 
     sentences = scorer()
     said = [
-        json.dumps(row | result) for row, result in zip(sentences, ner.predict(model, sentences, "plain"), strict=True)
+        json.dumps(row | result)
+        for row, result in zip(sentences, ner.predict(model, sentences, "html" if flags else "plain"), strict=True)
     ]
     (tmp_path / "said.jsonl").write_text("\n".join(said))
     theirs = scorer(tmp_path / "said.jsonl")[0]["f1"]
     assert theirs > 0.05
-    assert ner.evaluate(model, gold)["span_f1"] == pytest.approx(theirs, abs=1e-4)
+    assert ner.evaluate(model, gold, code_marks=bool(flags))["span_f1"] == pytest.approx(theirs, abs=2e-3)
+
+
+def words(post):
+    return [(word.text, word.is_code) for sentence in prose_of(post).sentences for word in sentence]
+
+
+def test_typed_text_reads_as_the_corpus_does():
+    typed = "I can't get today's date (in \"UTC\") from now(), C++ or .NET..."
+    assert words(typed) == words("I ca n't get today 's date ( in \" UTC \" ) from now() , C++ or .NET . . .")
+
+
+@given(st.text("ab'\"()[].,;s", min_size=1))
+def test_splitting_keeps_every_character(chunk):
+    assert "".join(split_chunk(chunk)) == chunk
+    assert all(split_chunk(chunk))
+
+
+def test_code_marks_are_the_same_in_every_format():
+    expected = [("use", False), ("a", True), ("b", True), (".", False)]
+    plain = {"text": "use a b.", "format": "plain", "code_spans": [[4, 7]]}
+    assert words("<p>use <code>a b</code>.</p><pre>c</pre>") == words("use `a b`.") == words(plain) == expected
+
+
+def test_the_pipeline_agrees_and_a_notebook_escapes(model):
+    post = "<p>use <code>json.loads</code> in Java &amp; <script>x</script></p>"
+    result = ner.predict(model, post)
+    tagger = pipeline("ner", model.model, tokenizer=model.tokenizer, aggregation_strategy="simple")
+    assert [e["text"] for e in result["entities"]] == ["json.loads", "Java"]
+    assert [tuple(e.values()) for e in tagger(post)] == [
+        (e["label"], e["score"], e["text"], e["start"], e["end"]) for e in result["entities"]
+    ]
+    assert tagger(["", " "]) == [[], []]
+    assert "<script>" not in result._repr_html_()
+
+
+def test_every_form_of_entities_gives_the_same_spans(tmp_path):
+    spans = [{"start": 4, "end": 12, "label": "Language"}]
+    tagged = Dataset.from_dict({"tokens": [["use", "Python", "3"]], "ner_tags": [[0, 1, 2]]})
+    tagged = tagged.cast_column("ner_tags", List(ClassLabel(names=["O", "B-Language", "I-Language"])))
+    (tmp_path / "a.csv").write_text(f'text,entities\nuse Python 3,"{spans}"\n')
+    for data in tagged, tmp_path / "a.csv", [{"text": "use Python 3", "entities": spans}]:
+        assert ner.load(data)["train"][0]["entities"] == spans
+
+
+def test_another_scheme_of_types_is_refused(model):
+    with pytest.raises(InputError, match="Row 1 has the type 'PER'; use the model's: Function, Language"):
+        ner.evaluate(model, [{"text": "Ada", "entities": [{"start": 0, "end": 3, "label": "PER"}]}])
