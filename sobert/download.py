@@ -1,6 +1,7 @@
 """Resumable, atomic HTTP downloads."""
 
 import http.client
+import re
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -45,6 +46,10 @@ def download(url: str, target: Path, *, refresh: bool = False) -> Path:
             else:
                 partial.replace(target)
     return target
+
+
+def without_login(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
 
 
 def _has_changed(url: str, version: str) -> bool:

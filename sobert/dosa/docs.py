@@ -1,7 +1,6 @@
 """A documentation site as one tree of chapters, pages, sections and API entries."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,17 +12,15 @@ from tqdm.auto import tqdm
 
 from sobert.dosa.contents import Contents
 from sobert.dosa.page import Node, Page, read_page
+from sobert.dosa.published import Published, from_canonical_urls
+from sobert.dosa.sites import Site, open_site
 from sobert.errors import InputError
-from sobert.storage import atomic_file, cache_directory, digest, read_manifest, write_manifest
+from sobert.storage import atomic_file, cache_directory, digest, file_identity, read_manifest, write_manifest
 
 DOCS_FILE = "docs.json"
 FORMAT_VERSION = 1
-PARSER_VERSION = 1  # raise it when parsing changes, so that cached trees are rebuilt
+PARSER_VERSION = 2  # raise it when parsing changes, so that cached trees are rebuilt
 
-# What Sphinx adds beside the documents: indexes, search, source listings and assets.
-GENERATED_PAGE = re.compile(
-    r"(^|/)(_(modules|sources|static|images|downloads)/|\.)|^(genindex(-.+)?|search|404|(\w+-)?modindex)(/index)?\.html$"
-)
 RELEASE_NOTES = re.compile(
     r"(.* )?(change ?log|release (notes?|history)|version history)\b.*|what.?s new\b.*|changes|history|news|releases",
     re.IGNORECASE,
@@ -44,22 +41,21 @@ class Docs:
 
     @classmethod
     def load(cls, source: "str | Path | Docs", *, root: str | None = None, base_url: str | None = None) -> "Docs":
-        """Read a folder of built HTML, or `pypi:NAME[==VERSION]`. The tree is cached until the site changes.
+        """Read a Sphinx or MkDocs site from a folder, an archive, a URL or `pypi:NAME[==VERSION]`.
 
         `root` keeps one folder, or one page with the pages under it. Links stay relative to the whole site.
+        The tree is cached until the site changes.
         """
         if isinstance(source, Docs):
             if root:
                 raise InputError("root cannot narrow docs that are already read: pass it to Docs.load")
             return source.published_at(base_url)
-        if str(source).lower().startswith("pypi:"):
-            from sobert.dosa.pypi import build_site
-
-            site = build_site(str(source)[len("pypi:") :])
-            docs = cls(_read_cached(site.folder, root), site.base_url, site.directory_urls, site.folder)
-        else:
-            folder = _find_site(source)
-            docs = cls(_read_cached(folder, root), folder=folder)
+        cls([]).published_at(base_url)  # refuses a wrong one before a long crawl
+        part = (root or "").replace("\\", "/").removeprefix("./").strip("/").removeprefix(".")
+        site = open_site(source, part)
+        nodes, canonical = _read_cached(site, part)
+        address = site.published or canonical
+        docs = cls(nodes, folder=site.folder) if address is None else cls(nodes, **vars(address), folder=site.folder)
         return docs.published_at(base_url)
 
     def published_at(self, base_url: str | None) -> "Docs":
@@ -114,7 +110,10 @@ class Docs:
 
     def find(self, link: str) -> int | None:
         """The index of the node on which `link` lands, or None if the site has no such place."""
-        return self._places.get(link.removesuffix("#"))
+        page, mark, anchor = link.removesuffix("#").partition("#")
+        if self._pages_are_folders and not page.endswith(".html"):
+            page = f"{page.rstrip('/')}/index.html".lstrip("/")
+        return self._places.get(page + mark + anchor)
 
     def path(self, index: int) -> list[int]:
         """The nodes from a node's chapter down to the node."""
@@ -128,14 +127,14 @@ class Docs:
 
     def section_of(self, index: int) -> int:
         """The node itself if it has a heading, else the section that holds the entry."""
-        return next(step for step in self.path(index)[::-1] if self.nodes[step].kind in ("page", "section"))
+        return next(step for step in self.path(index)[::-1] if self.nodes[step].kind not in ("entry", "term"))
 
     def url(self, index: int) -> str:
         """The full URL: on the published site, else on this machine, else just the link."""
         page, mark, anchor = self.nodes[index].link.partition("#")
-        if self.base_url and self.directory_urls:
+        if (self.base_url or "").lower().startswith("http") and (self.directory_urls or self._pages_are_folders):
             page = re.sub(r"(^|/)index\.html$", r"\1", page)
-            page = re.sub(r"\.html$", "/", page)
+            page = re.sub(r"\.html$", "/", page) if self.directory_urls else page
         base = self.base_url or (f"{self.folder.as_uri()}/" if self.folder else "")
         return base + quote(page) + mark + quote(anchor)
 
@@ -145,7 +144,7 @@ class Docs:
         marked: list[bool] = []
         for node in self.nodes:
             inherited = node.parent is not None and self.nodes[node.parent].parent is not None and marked[node.parent]
-            marked.append(inherited or (node.kind == "page" and bool(RELEASE_NOTES.fullmatch(node.title))))
+            marked.append(inherited or (node.kind in ("group", "page") and bool(RELEASE_NOTES.fullmatch(node.title))))
         return marked
 
     @cached_property
@@ -156,86 +155,63 @@ class Docs:
     @cached_property
     def _places(self) -> dict[str, int]:
         places = {f"{node.page}#{alias}": i for i, node in enumerate(self.nodes) for alias in node.aliases}
-        for index, node in enumerate(self.nodes):
+        for index, node in enumerate(self.nodes):  # a group comes before the page whose anchor it borrows
             places[f"{node.page}#{node.anchor}"] = places[node.link] = index
         return places
+
+    @cached_property
+    def _pages_are_folders(self) -> bool:
+        """MkDocs, and Sphinx's dirhtml, write `page/index.html`, which a server shows as `page/`."""
+        pages = [node.page for node in self.nodes if node.kind == "page"]
+        return (
+            sum(page.endswith("/index.html") for page in pages)
+            > sum(not page.endswith("index.html") for page in pages) * 2
+        )
 
     def _location_file(self) -> Path:
         return cache_directory("docs", "locations") / self.fingerprint
 
 
-def _find_site(source: str | Path) -> Path:
-    remedy = "give the folder of a built Sphinx site, or pypi:NAME"
-    if re.match(r"https?://", str(source)):
-        raise InputError(f"{source}: docs are not read from the web; {remedy}, and pass this URL as the base URL")
-    folder = Path(source).expanduser().resolve()
-    if not str(source) or not folder.is_dir():
-        raise InputError(f"{source}: {'not a folder' if folder.is_file() else 'no such folder'}; {remedy}")
-    if (folder / "objects.inv").exists() or (folder / "index.html").exists():
-        return folder
-    # A project's folder, with the site in html/ or docs/_build/html/.
-    for depth in (1, 2, 3):
-        sites = sorted(inventory.parent for inventory in folder.glob("*/" * depth + "objects.inv"))
-        if len(sites) > 1:
-            raise InputError(f"{source}: holds {len(sites)} sites; give one of them, such as {sites[0]}")
-        if sites:
-            return sites[0]
-    return folder
-
-
-def _read_cached(folder: Path, root: str | None) -> list[Node]:
-    files = _list_pages(folder)
-    stats = [(path, (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, file in files.items()]
-    state = digest(PARSER_VERSION, stats)
-    cached = cache_directory("docs", "trees") / f"{digest(str(folder), root)}.json"
+def _read_cached(site: Site, root: str) -> tuple[list[Node], Published | None]:
+    """The tree, and the address that the pages give as their own."""
+    state = digest(PARSER_VERSION, [(path, file_identity(file)) for path, file in site.pages.items()])
+    cached = cache_directory("docs", "trees") / f"{digest(site.key, root)}.json"
     if cached.exists() and (stored := json.loads(cached.read_bytes()))["state"] == state:
-        return [Node(**node) for node in stored["nodes"]]
-    nodes = _read_site(folder, files, root)
+        return [Node(**node) for node in stored["nodes"]], stored["address"] and Published(**stored["address"])
+    pages = _read_pages(site, root)
+    address = from_canonical_urls({path: page.navigation.canonical_url for path, page in pages.items()})
+    nodes = Contents(pages).join()
+    stored = {"state": state, "address": address and vars(address), "nodes": [vars(node) for node in nodes]}
     with atomic_file(cached) as temporary:
-        temporary.write_text(json.dumps({"state": state, "nodes": [vars(node) for node in nodes]}), encoding="utf-8")
-    return nodes
+        temporary.write_text(json.dumps(stored), encoding="utf-8")
+    return nodes, address
 
 
-def _list_pages(folder: Path) -> dict[str, Path]:
-    files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names if name.endswith(".html"))
-    paths = {file.relative_to(folder).as_posix(): file for file in files if file.is_file()}
-    return {path: paths[path] for path in sorted(paths) if not GENERATED_PAGE.search(path)}
-
-
-def _read_site(folder: Path, files: dict[str, Path], root: str | None) -> list[Node]:
-    part = (root or "").replace("\\", "/").removeprefix("./").strip("/")
-    if part and part not in files:
-        inside = {path: file for path, file in files.items() if path.startswith(f"{part}/")}
-        if files and not inside:
+def _read_pages(site: Site, root: str) -> dict[str, Page]:
+    files = site.pages
+    if root and root not in files:
+        inside = {path: file for path, file in files.items() if path.startswith(f"{root}/")}
+        if not inside and f"{root}.html" in files:
+            root += ".html"
+        elif files and not inside:
             example = max(files, key=lambda path: "/" in path).partition("/")[0]
-            raise InputError(f"{folder}: has no pages under root {root!r}; give a folder or a page, such as {example}")
-        files = inside
-    progress = tqdm(files.items(), desc="Reading docs", unit="page", delay=1, leave=False)
-    pages = {path: page for path, file in progress if (page := read_page(file.read_bytes(), path)).nodes}
-    if part in pages:
-        pages = {path: pages[path] for path in Contents(pages).below(part)}
+            raise InputError(
+                f"{site.name}: has no pages under root {root!r}; give a folder or a page, such as {example}"
+            )
+        else:
+            files = inside
+    pages = {}
+    for path, file in tqdm(files.items(), desc="Reading docs", unit="page", delay=1, leave=False):
+        try:
+            pages[path] = read_page(file.read_bytes(), path)
+        except RecursionError:
+            raise InputError(f"{site.name}: the markup of {path} nests too deeply; mend or remove that page") from None
+    listed = {child for page in pages.values() if not page.is_sphinx for _, child in page.navigation.menu}
+    pages = {path: page for path, page in pages.items() if page.nodes and (page.has_anchors or path in listed)}
+    if root in pages:
+        pages = {path: pages[path] for path in Contents(pages).below(root) if path in pages}
     if not any(node.blocks for page in pages.values() for node in page.nodes):
-        has_sources = any(folder.glob("conf.py")) or any(folder.glob("*/conf.py"))
-        remedy = "build its sources with sphinx-build first" if has_sources else "give a built Sphinx site or pypi:NAME"
-        raise InputError(f"{folder}: holds no documentation (no HTML page with anchored headings and text); {remedy}")
-    return _join(pages)
-
-
-def _join(pages: dict[str, Page]) -> list[Node]:
-    contents = Contents(pages)
-    chapters = contents.chapters()
-    nodes: list[Node] = []
-    starts: dict[str, int] = {}
-    for path in contents.below(contents.home):
-        if path == contents.home and not any(node.blocks for node in pages[path].nodes):
-            continue  # only a table of contents
-        start = starts[path] = len(nodes)
-        for node in pages[path].nodes:
-            # On a site of one page, the top sections are the chapters.
-            is_chapter = path in chapters if node.parent is None else len(pages) == 1 and node.parent == 0
-            node.parent = starts.get(contents.parent.get(path, "")) if node.parent is None else start + node.parent
-            is_chapter = is_chapter and node.kind in ("page", "section")
-            node.chapter = len(nodes) if is_chapter or node.parent is None else nodes[node.parent].chapter
-            node.references = list(dict.fromkeys(node.references))
-            nodes.append(node)
-    return nodes
+        raise InputError(
+            f"{site.name}: holds no documentation (no HTML page with anchored headings and text); {site.remedy()}"
+        )
+    return pages

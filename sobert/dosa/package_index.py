@@ -1,36 +1,31 @@
-"""Source distributions from a package index, through the simple repository API. None of their code runs."""
+"""Source distributions and wheels from a package index, through the simple repository API. None of their code runs."""
 
 import base64
 import hashlib
 import http.client
 import json
 import os
-import re
-import stat
-import tarfile
 import urllib.error
 import urllib.request
-import zipfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from lxml import etree
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename
-from packaging.version import InvalidVersion, Version
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
 
+from sobert.dosa.archives import copy_at_most
+from sobert.download import without_login
 from sobert.errors import InputError, first_line
 
 DEFAULT_INDEX = "https://pypi.org/simple/"
 ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
 HASHES = ("sha512", "sha384", "sha256")
 TIMEOUT_SECONDS = 60
-MAX_BYTES = 2**30
-MAX_FILES = 200_000
 
 
 class IndexUnreachableError(InputError):
@@ -44,6 +39,9 @@ class Release:
     url: str
     hashes: dict[str, str]
     yanked: bool
+    is_wheel: bool = False
+    #: An ISO time, where the index gives one.
+    uploaded: str = ""
 
 
 def parse_requirement(text: str) -> Requirement:
@@ -64,9 +62,9 @@ def index_url() -> str:
 def find_release(requirement: Requirement) -> tuple[Release, bool]:
     """The newest source distribution that fits, and whether it is the newest of all."""
     name = canonicalize_name(requirement.name)
-    releases = list(_list_releases(name))
+    releases = [release for release in _list_releases(name) if not release.is_wheel]
     if not releases:
-        raise InputError(f"pypi:{name} has no source distribution, so no docs; give a built site's folder instead")
+        raise InputError(f"pypi:{name} has no source distribution, so no docs; give its site's URL or folder instead")
     pinned = any(clause.operator in ("==", "===") and "*" not in clause.version for clause in requirement.specifier)
     usable = {release.version: release for release in releases if pinned or not release.yanked}
     fitting = list(requirement.specifier.filter(usable))
@@ -77,7 +75,24 @@ def find_release(requirement: Requirement) -> tuple[Release, bool]:
     return usable[chosen], not any(version > chosen and not version.is_prerelease for version in usable)
 
 
-def fetch(release: Release, target: Path) -> None:
+def find_dependency(requirement: Requirement, user: Release) -> Release | None:
+    """A file with the code that an installation of `user` got when that was new. A pure wheel is the smallest."""
+    files = [file for file in _list_releases(canonicalize_name(requirement.name)) if not file.yanked]
+    fitting = set(requirement.specifier.filter({file.version for file in files}))
+    return max(
+        (file for file in files if file.version in fitting),
+        key=lambda file: (
+            not user.uploaded or file.uploaded <= user.uploaded,
+            file.version,
+            "-none-any.whl" in file.url,
+            file.is_wheel,
+            file.url,
+        ),
+        default=None,
+    )
+
+
+def fetch(release: Release, target: Path, limit: int | None = None) -> None:
     """Download `release` to `target`, and check it against the index's hash."""
     label = f"pypi:{release.name}=={release.version}"
     algorithm = next((name for name in HASHES if name in release.hashes), None)
@@ -85,58 +100,16 @@ def fetch(release: Release, target: Path) -> None:
         raise InputError(f"{label}: the index gives no SHA-2 hash to check it by; use an index that does")
     try:
         with _open(release.url) as response, target.open("wb") as file:
-            _copy(response, file, MAX_BYTES, label)
+            copy_at_most(response, file, label, limit)
     except (OSError, http.client.HTTPException) as error:
-        raise InputError(f"{label}: the download failed ({first_line(error)}); run again") from None
+        raise IndexUnreachableError(f"{label}: the download failed ({first_line(error)}); run again") from None
     with target.open("rb") as written:
         if hashlib.file_digest(written, algorithm).hexdigest() != release.hashes[algorithm].lower():
             raise InputError(f"{label}: the download does not match the index's hash; run again, or check the index")
 
 
-def unpack(archive: Path, folder: Path, label: str) -> Path:
-    """Write the archive's regular files, and no links, under `folder`. Returns the project's top folder."""
-    room = MAX_BYTES
-    folder.mkdir()
-    try:
-        for count, (name, content) in enumerate(_members(archive), 1):
-            path = PurePosixPath(name.replace("\\", "/"))
-            if path.is_absolute() or ".." in path.parts:
-                raise InputError(f"{label}: its file {name!r} points outside the archive; do not use this package")
-            if count > MAX_FILES:
-                raise InputError(f"{label}: holds over {MAX_FILES:,} files; give a built site's folder instead")
-            if content and ":" not in name:  # a drive or a stream on Windows
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                with (folder / path).open("wb") as file:
-                    room -= _copy(content, file, room, label)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
-        raise InputError(f"{label}: cannot be unpacked ({first_line(error)}); try another version") from None
-    top = list(folder.iterdir())
-    return top[0] if len(top) == 1 and top[0].is_dir() else folder
-
-
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes] | None]]:
-    if tarfile.is_tarfile(archive):
-        with tarfile.open(archive) as tar:
-            for member in tar:
-                yield member.name, tar.extractfile(member) if member.isreg() else None
-    else:
-        with zipfile.ZipFile(archive) as bundle:
-            for item in bundle.infolist():
-                regular = not item.is_dir() and not stat.S_ISLNK(item.external_attr >> 16)
-                yield item.filename, bundle.open(item) if regular else None
-
-
-def _copy(source: IO[bytes], target: IO[bytes], room: int, label: str) -> int:
-    written = 0
-    while block := source.read(1 << 20):
-        written += target.write(block)
-        if written > room:
-            raise InputError(f"{label}: is larger than {MAX_BYTES:,} bytes; give a built site's folder instead")
-    return written
-
-
 def _list_releases(name: str) -> Iterator[Release]:
-    shown = _without_login(index_url())
+    shown = without_login(index_url())
     try:
         with _open(f"{index_url()}{name}/") as response:
             page, body, is_json = response.url, response.read(), "json" in response.headers.get_content_type()
@@ -149,11 +122,13 @@ def _list_releases(name: str) -> Iterator[Release]:
         remedy = "check the connection, or set PIP_INDEX_URL"
         raise IndexUnreachableError(f"pypi:{name}: cannot read {shown} ({first_line(error)}); {remedy}") from None
     for file in files:
+        is_wheel = file["filename"].endswith(".whl")
         try:
-            _, version = parse_sdist_filename(file["filename"])
-        except (InvalidSdistFilename, InvalidVersion):
+            version = (parse_wheel_filename if is_wheel else parse_sdist_filename)(file["filename"])[1]
+        except ValueError:  # an installer, an egg, or a version from before there were rules
             continue
-        yield Release(name, version, urljoin(page, file["url"]), file.get("hashes", {}), bool(file.get("yanked")))
+        url, uploaded = urljoin(page, file["url"]), file.get("upload-time") or ""
+        yield Release(name, version, url, file.get("hashes", {}), bool(file.get("yanked")), is_wheel, uploaded)
 
 
 def _html_files(body: bytes) -> list[dict[str, Any]]:
@@ -169,17 +144,13 @@ def _html_files(body: bytes) -> list[dict[str, Any]]:
     return files
 
 
-def _without_login(url: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
-
-
 def _open(url: str) -> Any:
     """urllib trusts the system's certificates. A login in the index's URL goes to the index's host alone."""
-    url, index = _without_login(url), urlsplit(index_url())
+    url, index = without_login(url), urlsplit(index_url())
     if not url.lower().startswith(("http://", "https://")):
         raise InputError(f"{url} is not an http or https address; set PIP_INDEX_URL to an index that serves those")
     request = urllib.request.Request(url, headers={"Accept": ACCEPT, "User-Agent": "sobert"})
-    if index.username and urlsplit(url)[:2] == urlsplit(_without_login(index_url()))[:2]:
+    if index.username and urlsplit(url)[:2] == urlsplit(without_login(index_url()))[:2]:
         login = unquote(f"{index.username}:{index.password or ''}").encode()
         request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login).decode()}")
     return urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)

@@ -1,12 +1,13 @@
-"""Where a project publishes its docs, judged from its source distribution alone."""
+"""Where a project publishes its docs, judged from its source distribution or from the built pages."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 CODE_HOSTS = re.compile(
     r"https?://(www\.)?(github\.com|gitlab\.com|bitbucket\.org|codeberg\.org|pypi\.(python\.)?org)/"
@@ -38,6 +39,22 @@ class Published:
         return Published(f"{self.base_url[: slot.start()]}{version}/", self.directory_urls)
 
 
+def from_canonical_urls(urls: Mapping[str, str]) -> Published | None:
+    """The address under which most pages say that they lie. `urls` has each page's `<link rel="canonical">`."""
+    votes: Counter[str] = Counter()
+    directory_urls = False
+    for page, url in urls.items():
+        folder, whole = re.sub(r"(^|(?<=/))index\.html$", "", page), unquote(url)
+        forms = (page, folder, re.sub(r"\.html$", "/", folder))
+        form = next((form for form in forms if whole.endswith(f"/{form}")), None)
+        if form is not None and re.match(r"https?://\w", url):
+            votes[quote(whole.removesuffix(form), safe=":/~")] += 1
+            directory_urls |= form not in (page, folder)
+    return next(
+        (Published(base, directory_urls) for base, count in votes.most_common(1) if count > len(urls) / 2), None
+    )
+
+
 def find_published(project: Path, pages: Collection[str]) -> Published | None:
     """The metadata names the site. The project's own links to `pages` show their folder and their form."""
     documentation, others = _metadata_urls(project)
@@ -63,10 +80,18 @@ def find_published(project: Path, pages: Collection[str]) -> Published | None:
     return Published(site + "en/latest/" * bool(READ_THE_DOCS.match(site)), directory_urls)
 
 
+def documentation_url(project: Path) -> str | None:
+    return _metadata_urls(project)[0]
+
+
+def read_metadata(project: Path) -> Message:
+    file = project / "PKG-INFO"
+    return HeaderParser().parsestr(file.read_text("utf-8", "replace") if file.is_file() else "")
+
+
 def _metadata_urls(project: Path) -> tuple[str | None, list[str]]:
     """The address labelled as documentation, and all the addresses, each as a folder."""
-    file = project / "PKG-INFO"
-    metadata = HeaderParser().parsestr(file.read_text("utf-8", "replace") if file.is_file() else "")
+    metadata = read_metadata(project)
     named = [entry.partition(",")[::2] for entry in metadata.get_all("Project-URL", [])]
     named += [("home", url) for url in metadata.get_all("Home-page", [])]
     urls = {}

@@ -1,11 +1,10 @@
-"""Build a stranger's Sphinx sources: `python -P sphinx_build.py PROJECT SOURCES OUT WORK`.
+"""Build a stranger's Sphinx sources: `python -P -m sobert.dosa.sphinx_build PROJECT SOURCES OUT WORK`.
 
 This runs in a process of its own, since it patches docutils and installs an audit hook. conf.py is only parsed,
 no extension of the project's choice is loaded, and documents can read only the project's own files.
 """
 
 import ast
-import os
 import re
 import sys
 from collections import defaultdict
@@ -22,12 +21,17 @@ from sphinx.directives.other import Include
 from sphinx.util.docutils import SphinxDirective, docutils_namespace, patch_docutils
 from sphinx.util.nodes import split_explicit_title
 
+from sobert.dosa.api import Api
+from sobert.dosa.autodoc import add_autodoc, write_summary_pages
+from sobert.dosa.guard import Guard
+
 SETTINGS: dict[str, Any] = {
     "extensions": ["myst_parser"],
     "myst_enable_extensions": ["colon_fence", "deflist", "fieldlist"],
     "html_theme": "basic",
     "html_sidebars": {"**": ["globaltoc.html"]},
     "html_theme_options": {"globaltoc_includehidden": True},
+    "toc_object_entries": False,
     "html_copy_source": False,
     "html_use_index": False,
     "html_domain_indices": False,
@@ -36,28 +40,7 @@ SETTINGS: dict[str, Any] = {
 }
 #: Settings that are taken from conf.py where it gives them as plain values.
 TEXT_SETTINGS = ("master_doc", "root_doc", "rst_prolog", "rst_epilog", "default_role")
-FORBIDDEN_EVENTS = ("socket.connect", "socket.get", "urllib.", "subprocess.", "os.system", "os.exec", "os.posix_spawn")
 FRONT_MATTER = re.compile(r"\A\s*---.*?(\n\s*---[^\n]*|\Z)", re.S)
-
-
-class Guard:
-    """An audit hook. No process or connection starts, and while documents are read, only `folders` can be opened.
-
-    Checking at `open` covers every directive that reads a file, in both markup languages, whatever its options.
-    """
-
-    def __init__(self, *folders: Path) -> None:
-        self.folders = [folder.resolve() for folder in folders]
-        self.reading = False
-
-    def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event.startswith(FORBIDDEN_EVENTS):
-            raise PermissionError(f"{event} is not allowed while building docs")
-        if event == "open" and self.reading and not isinstance(arguments[0], int):
-            importing = sys._getframe(1).f_code.co_filename.startswith(("<frozen importlib", "<frozen zipimport"))
-            path = Path(os.path.realpath(os.fsdecode(arguments[0])))
-            if not importing and not any(path.is_relative_to(folder) for folder in self.folders):
-                raise PermissionError("the file is outside the package")
 
 
 class UnknownDirective(SphinxDirective):
@@ -90,13 +73,17 @@ def with_fallback(lookup: Callable[..., Any], fallback: Any) -> Callable[..., An
     return lambda *arguments: (lookup(*arguments)[0] or fallback, [])
 
 
-def read_settings(sources: Path) -> dict[str, Any]:
+def read_plain_values(sources: Path) -> dict[str, Any]:
     found: dict[str, Any] = {}
     with suppress(OSError, SyntaxError, ValueError):
         for statement in ast.parse((sources / "conf.py").read_bytes()).body:
             if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
                 with suppress(ValueError, TypeError):
                     found[statement.targets[0].id] = ast.literal_eval(statement.value)
+    return found
+
+
+def choose_settings(sources: Path, found: dict[str, Any]) -> dict[str, Any]:
     settings = {name: found[name] for name in TEXT_SETTINGS if isinstance(found.get(name), str)}
     suffixes = {".rst": "restructuredtext", ".md": "markdown"}
     if ".txt" in str(found.get("source_suffix")):
@@ -132,10 +119,13 @@ def build(project: Path, sources: Path, out: Path, work: Path) -> None:
     directives.directive = with_fallback(directives.directive, UnknownDirective)
     roles.role = with_fallback(roles.role, unknown_role)
     with patch_docutils(), docutils_namespace():
-        settings = SETTINGS | read_settings(sources)
+        configured, api = read_plain_values(sources), Api(project, work, doc_comments=True)
+        settings = SETTINGS | choose_settings(sources, configured)
+        write_summary_pages(sources, settings["source_suffix"])
         app = Sphinx(sources, None, out, work, "html", settings, status=None, warning=None, freshenv=True)
         app.builder.search = False  # type: ignore[attr-defined]
         app.add_directive("include", PlainInclude, override=True)
+        add_autodoc(app, api, configured)
         app.connect("env-before-read-docs", lambda *_: setattr(guard, "reading", True))
         app.connect("env-updated", lambda *_: setattr(guard, "reading", False))
         app.connect("source-read", drop_front_matter)

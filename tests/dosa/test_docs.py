@@ -84,7 +84,12 @@ def test_a_changed_site_is_read_again(site):
 
 
 def test_bad_sources_name_the_cause(site, tmp_path):
-    for name, files in {"empty": [], "blank": ["index.html"], "sources": ["conf.py"]}.items():
+    for name, files in {
+        "empty": [],
+        "blank": ["index.html"],
+        "sources": ["conf.py"],
+        "markdown": ["mkdocs.yml"],
+    }.items():
         (tmp_path / name).mkdir()
         for file in files:
             (tmp_path / name / file).touch()
@@ -94,7 +99,8 @@ def test_bad_sources_name_the_cause(site, tmp_path):
         (tmp_path / "empty", {}, "holds no documentation"),
         (tmp_path / "blank", {}, "holds no documentation"),
         (tmp_path / "sources", {}, "sphinx-build"),
-        ("https://k.example/", {}, "not read from the web"),
+        (tmp_path / "markdown", {}, "mkdocs build"),
+        ("https://", {}, "not a URL"),
         (site, {"root": "nowhere"}, "no pages under root 'nowhere'"),
         (site, {"root": "nowhere.html"}, "no pages under root"),
         (site, {"base_url": "k.example"}, "not a URL"),

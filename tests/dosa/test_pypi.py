@@ -1,17 +1,23 @@
 import hashlib
 import io
 import json
+import re
+import shutil
+import subprocess
+import sys
 import tarfile
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from sobert.dosa import Docs, package_index
+from sobert.dosa import Docs, archives, package_index
 from sobert.dosa.published import Published, find_published
 from sobert.errors import InputError
 
+PROJECT = Path(__file__).parent / "project"
 PACKAGE = {
     "PKG-INFO": "Name: kettle\nProject-URL: Documentation, https://k.example/\n",
     "README.md": "See https://k.example/en/stable/tea/.",
@@ -44,6 +50,19 @@ class Index(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files, self.listing, self.requests, self.logins, self.as_json = {}, [], [], [], True
+
+    def publish_wheel(self, version, files, uploaded="2020"):
+        """A release of `stove`, which kettle requires."""
+        archive = io.BytesIO()
+        with zipfile.ZipFile(archive, "w") as wheel:
+            for name, text in {**files, f"stove-{version}.dist-info/METADATA": ""}.items():
+                wheel.writestr(name, text)
+        name = f"stove-{version}-py3-none-any.whl"
+        self.files[f"/files/{name}"] = archive.getvalue()
+        hashes = {"sha256": hashlib.sha256(archive.getvalue()).hexdigest()}
+        listing = json.loads(self.files.get("/simple/stove/", '{"files": []}'))
+        listing["files"].append({"filename": name, "url": f"/files/{name}", "hashes": hashes, "upload-time": uploaded})
+        self.files["/simple/stove/"] = json.dumps(listing).encode()
 
     def publish(self, version, files, links=(), yanked=False):
         archive = io.BytesIO()
@@ -144,6 +163,10 @@ def test_no_code_runs_and_no_outside_file_is_read(index, tmp_path, monkeypatch):
         ".. include:: ../NOTES.rst\n   :parser: planted",
         f".. ifconfig:: {code}\n   text",
         ".. automodule:: planted",
+        ".. automodule:: kettle\n   :members:",
+        ".. autoclass:: kettle.Kettle\n   :inherited-members:",
+        ".. automodule:: outside",
+        f".. autosummary::\n   :toctree: {'../' * 30}{ran.as_posix().lstrip('/')}\n\n   kettle",
     ]
     template = "{{ cycler.__init__.__globals__.os.mkdir(" + repr(str(ran)) + ") }}"
     front_matter = "---\nmyst:\n  enable_extensions: [substitution]\n---\n"
@@ -161,10 +184,15 @@ def test_no_code_runs_and_no_outside_file_is_read(index, tmp_path, monkeypatch):
         **dict.fromkeys(["setup.py", "sphinx.py", "docs/sphinx.py", "docs/myst_parser.py", "docs/yaml.py"], code),
         **dict.fromkeys(["docs/_templates/layout.html", "docs/layout.html", "docs/page.html"], template),
         "docs/conf.py": f"{code}templates_path = ['_templates']\nextensions = ['planted', 'sphinx.ext.ifconfig']\n",
+        "PKG-INFO": "Requires-Dist: stove",
+        "kettle/__init__.py": f'import stove\n{code}class Kettle(stove.Pot):\n    ".. include:: {outside}"',
+        "paths.pth": f"{tmp_path}\nimport planted",
         "docs/docutils.conf": f"[general]\nwarning_stream: {ran}\nrecord_dependencies: {ran}\n",
     }
     links = [("docs/soft.txt", tarfile.SYMTYPE, secret), ("docs/hard.txt", tarfile.LNKTYPE, secret)]
+    (tmp_path / "outside.py").write_text('"SECRET"')
     index.publish("1.0", files, links)
+    index.publish_wheel("1", {"stove.py": f"{code}class Pot: ..."})
 
     docs = Docs.load("pypi:kettle")
 
@@ -173,6 +201,84 @@ def test_no_code_runs_and_no_outside_file_is_read(index, tmp_path, monkeypatch):
     assert "/fetched" not in index.requests
     written = [file for file in (tmp_path / "cache").rglob("*") if file.is_file()]
     assert not [file.name for file in written if b"SECRET" in file.read_bytes()]
+
+
+def test_mkdocs_sources_run_no_code_and_read_no_outside_file(index, tmp_path):
+    secret, ran = tmp_path / "secret.txt", tmp_path / "ran"
+    secret.write_text("SECRET\n")
+    code = f"open({str(ran)!r}, 'w')\n"
+    settings = f"hooks: [hook.py]\nmarkdown_extensions: [hook]\nextra: !!python/object/apply:os.mkdir [{ran}]\n"
+    page = f'# Page\n\nKept.\n\n--8<-- "{secret}"\n\n--8<-- "{index.url}/fetched"\n\n--8<-- "NOTES.md"\n\n::: hook\n'
+    page += "\n<script>SECRET</script><p onclick=SECRET>[Link](javascript:SECRET)</p>\n\n[Link](javascript:SECRET)"
+    files = {"mkdocs.yml": settings, "hook.py": code, "NOTES.md": "Included.", "docs/index.md": page}
+    index.publish("1", files)
+    index.publish("2", files | {"mkdocs.yml": f"docs_dir: {tmp_path}"})
+
+    docs = Docs.load("pypi:kettle==1")
+
+    assert docs.nodes[0].blocks[:2] == ["Kept.", "Included."]
+    assert not re.search("(?<!javascript:)SECRET|href=.javascript", (docs.folder / "index.html").read_text())
+    assert not ran.exists()
+    assert "/fetched" not in index.requests
+    with pytest.raises(InputError, match="outside the package"):
+        Docs.load("pypi:kettle==2")
+
+
+def project_files(*tops):
+    files = (file for top in tops for file in [PROJECT / top, *(PROJECT / top).rglob("*")])
+    return {file.relative_to(PROJECT).as_posix(): file.read_text() for file in files if file.suffix not in ("", ".pyc")}
+
+
+def outline(docs):
+    return sorted((node.link, node.kind, docs.headings(index)) for index, node in enumerate(docs))
+
+
+@pytest.fixture
+def with_stove(index):
+    index.publish_wheel("1", {"stove.py": (PROJECT / "stove.py").read_text()}, uploaded="2020")
+    index.publish_wheel("2", {"stove.py": "class Pot: ..."}, uploaded="2022")
+
+    def publish(files):
+        index.publish("1.0", files | {"PKG-INFO": "Requires-Dist: stove\nRequires-Dist: absent\nRequires-Dist: !"})
+        index.listing[-1]["upload-time"] = "2021"
+
+    return publish
+
+
+def test_entries_are_those_that_autodoc_gives(with_stove, tmp_path):
+    with_stove(project_files("kettle", "sphinx"))
+    static = Docs.load("pypi:kettle")
+    sources = shutil.copytree(PROJECT, tmp_path / "project") / "sphinx"
+    subprocess.run([sys.executable, "-m", "sphinx", "-q", sources, tmp_path / "html"], check=True)
+    real = Docs.load(tmp_path / "html")
+
+    assert outline(static) == outline(real)
+    for entry in real.entries:
+        assert static.nodes[static.find(entry.link)].blocks[1] == entry.blocks[1]
+    inherited = static.nodes[static.find("api.html#kettle.Kettle.scrub")]
+    assert inherited.blocks[:2] == ["scrub(*, gently=True)", "Remove the scale."]
+
+
+def test_mkdocs_sources_give_the_tree_that_mkdocs_gives(with_stove, tmp_path):
+    with_stove(project_files("kettle", "docs", "mkdocs.yml"))
+    static = Docs.load("pypi:kettle")
+    command = [sys.executable, "-B", "-m", "mkdocs", "build", "-q", "-d", tmp_path / "html"]
+    subprocess.run(command, cwd=PROJECT, check=True)
+    real = Docs.load(tmp_path / "html")
+
+    assert outline(static) == outline(real)
+    for link in ("guide/tea/", "guide/tea/#green-tea", "guide/care/"):
+        ours, theirs = static.nodes[static.find(link)], real.nodes[real.find(link)]
+        assert (ours.blocks, ours.references) == (theirs.blocks, theirs.references)
+    assert static.url(static.find("api/#kettle.Kettle.boil")) == "https://k.example/v1/api/#kettle.Kettle.boil"
+
+
+def test_a_failed_download_of_a_dependency_leaves_no_thin_build(index, with_stove, tmp_path):
+    with_stove(project_files("kettle", "sphinx"))
+    del index.files["/files/stove-1-py3-none-any.whl"]
+    with pytest.raises(InputError, match="stove==1: the download failed"):
+        Docs.load("pypi:kettle")
+    assert not list((tmp_path / "cache").glob("pypi/*/*/*/"))
 
 
 @pytest.mark.parametrize("as_json", [True, False])
@@ -200,9 +306,9 @@ def test_bad_packages_name_the_cause_and_leave_no_build(index, tmp_path, monkeyp
     index.publish("5", {"docs/zeros.rst": "0" * 200_000})
     index.publish("6", PACKAGE)
     index.listing[-1]["url"] = (tmp_path / "kettle-6.tar.gz").as_uri()
-    monkeypatch.setattr(package_index, "MAX_BYTES", 100_000)
+    monkeypatch.setattr(archives, "MAX_BYTES", 100_000)
     for source, message in [
-        ("kettle==1", "ships no Sphinx docs"),
+        ("kettle==1", "ships no Sphinx or MkDocs docs"),
         ("kettle==2", "points outside the archive"),
         ("kettle==3", "does not match the index's hash"),
         ("kettle==4", "no SHA-2 hash"),
@@ -256,3 +362,4 @@ def test_a_version_is_written_as_the_site_writes_it(seen, expected):
 def test_a_real_package():
     docs = Docs.load("pypi:flask==2.2.2")
     assert docs.url(docs.find("quickstart.html#routing")) == "https://flask.palletsprojects.com/quickstart/#routing"
+    assert docs.nodes[docs.find("api.html#flask.Request.get_json")].blocks[1] == "Parse data as JSON."
