@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from sobert import __version__
-from sobert.commands import alignment, data, hub, pretraining, tasks
+from sobert.commands import alignment, data, hub, pretraining, report, tasks
 from sobert.errors import InputError, TrainingError, first_line
 from sobert.storage import is_disk_full, is_first_process
 
@@ -20,7 +20,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"sobert {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (data, pretraining, tasks, alignment, hub):
+    for group in (data, pretraining, tasks, alignment, report, hub):
         group.add_commands(commands)
     return parser
 

@@ -8,11 +8,19 @@ if TYPE_CHECKING:
     from sobert.dosa.aligner import Aligner
     from sobert.dosa.docs import Docs
     from sobert.dosa.model import DOSAModel
+    from sobert.dosa.reporting import report
     from sobert.dosa.trie import LabelTrie, TrieLogitsProcessor
 
-__all__ = ["Aligner", "DOSAModel", "Docs", "LabelTrie", "TrieLogitsProcessor"]
+__all__ = ["Aligner", "DOSAModel", "Docs", "LabelTrie", "TrieLogitsProcessor", "report"]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
-    {"Aligner": "aligner", "DOSAModel": "model", "Docs": "docs", "LabelTrie": "trie", "TrieLogitsProcessor": "trie"},
+    {
+        "Aligner": "aligner",
+        "DOSAModel": "model",
+        "Docs": "docs",
+        "LabelTrie": "trie",
+        "TrieLogitsProcessor": "trie",
+        "report": "reporting",
+    },
 )
