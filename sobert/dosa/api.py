@@ -136,9 +136,16 @@ class Api:
             return target if target is not None and not target.is_attribute else member
         return member
 
+    def _mark_subpackages(self, name: str) -> None:
+        """Python imports from a package's folders that have no `__init__.py`, and griffe does not."""
+        for package in (path / name for path in self._paths if (path / name / "__init__.py").is_file()):
+            for folder in {parent for file in package.rglob("*.py") for parent in file.relative_to(package).parents}:
+                (package / folder / "__init__.py").touch()
+
     def _package(self, name: str) -> griffe.Object | None:
         if name.isidentifier() and name not in self._tried:
             self._tried.add(name)
+            self._mark_subpackages(name)
             try:
                 self._loader.load(name, try_relative_path=False)
             except (ModuleNotFoundError, griffe.GriffeError):

@@ -68,6 +68,8 @@ class AutoDirective(StaticDirective):
         if kind == "module":
             return self.parse_rst(list(self.module(name)))
         module, target = self.look_up(name)
+        if target is not None and target.is_module:  # `from .echo import echo` hides the module behind its function
+            target = self.api.find(f"{target.path}.{target.name}")
         shown = name.removeprefix(f"{module}.")
         # An object that only exists at run time still has its anchor on the published site.
         return self.parse_rst(list(self.entry(kind, module, shown, target, parameters, list(self.content))))

@@ -35,7 +35,7 @@ from sobert.storage import cache_directory, digest, making
 
 logger = logging.getLogger(__name__)
 
-BUILD_VERSION = 2  # raise it when builds change, so that cached ones are made again
+BUILD_VERSION = 3  # raise it when builds change, so that cached ones are made again
 BUILD_SECONDS = 1800
 SITE_FILE = "site.json"
 DOCUMENT_SUFFIXES = (".rst", ".md", ".txt")

@@ -20,7 +20,7 @@ class Handler(SimpleHTTPRequestHandler):
         if answer := self.server.answer(self.path):
             status, headers, body = answer
             self.send_response(status)
-            for name, value in {"Content-Type": "text/html", "Content-Length": len(body), **headers}.items():
+            for name, value in {"Content-Type": "text/html", "Content-Length": len(body.encode()), **headers}.items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body.encode())
@@ -101,6 +101,17 @@ def test_a_crawl_stays_on_the_documents_under_its_address(server, other, site, d
     with pytest.raises(InputError, match="redirects to another site"):
         Docs.load(f"{server.url}/site/away.html")
     assert not other.log
+
+
+def test_a_host_that_hides_the_html_suffix(server, site, docs):
+    def answer(path):
+        if path.endswith(".html"):
+            return 308, {"Location": path.removesuffix(".html").removesuffix("index")}, ""
+        page = site.parent / f"{path[1:]}.html"
+        return (200, {}, page.read_text("utf-8")) if page.is_file() else None
+
+    server.answer = answer
+    assert [node.link for node in Docs.load(f"{server.url}/site/")] == [node.link for node in docs]
 
 
 def test_a_root_narrows_the_crawl(server, site):

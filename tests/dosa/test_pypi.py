@@ -363,3 +363,4 @@ def test_a_real_package():
     docs = Docs.load("pypi:flask==2.2.2")
     assert docs.url(docs.find("quickstart.html#routing")) == "https://flask.palletsprojects.com/quickstart/#routing"
     assert docs.nodes[docs.find("api.html#flask.Request.get_json")].blocks[1] == "Parse data as JSON."
+    assert Docs.load("pypi:flask==3.1.0").find("api.html#flask.Flask.route") is not None

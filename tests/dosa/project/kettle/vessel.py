@@ -1,7 +1,7 @@
-import stove
+from kettle.parts.spout import Spouted
 
 
-class Kettle(stove.Pot):
+class Kettle(Spouted):
     """A vessel."""
 
     litres: float = 1.0
