@@ -2,9 +2,8 @@ site_name: sobert
 site_description: Language models for Stack Overflow text, and links from questions to documentation
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  navigation_depth: 3
 
 nav:
   - index.md
@@ -33,7 +32,6 @@ validation:
   anchors: warn
 
 markdown_extensions:
-  - pymdownx.superfences
   - toc:
       permalink: true
 
