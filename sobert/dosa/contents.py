@@ -1,7 +1,7 @@
 """A site's pages as a tree, from its own tables of contents."""
 
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from sobert.dosa.navigation import GROUP
@@ -11,7 +11,8 @@ from sobert.dosa.page import Node, Page
 class Contents:
     """Which page lies under which, and under which of the menu's headings.
 
-    Pages that no table lists go under the page in their breadcrumbs, or else their folder's index page.
+    Pages that no table lists go under the page in their breadcrumbs, or their folder's index, or beside the
+    folder's other pages.
     """
 
     def __init__(self, pages: Mapping[str, Page]) -> None:
@@ -27,9 +28,11 @@ class Contents:
         # A hidden table of contents shows in the menu only, and some themes' menus differ from page to page.
         for _, child in pages[self.home].navigation.menu if self.home in pages else ():
             self._attach(self.home, child)
+        usual_parents = self._usual_parents()
         for path in self._in_reading_order():
             if path != self.home:
-                for above in (*pages[path].navigation.above[::-1], self._folder_index(path)):
+                beside = usual_parents.get(_folder(path))
+                for above in (*pages[path].navigation.above[::-1], self._folder_index(path), beside):
                     self._attach(None if above == self.home else above, path)
                 self._attach(self.home, self._top(path))
         if not any(page.is_sphinx for page in pages.values()):
@@ -136,9 +139,18 @@ class Contents:
         for children in list(self.children.values()):
             children.sort(key=lambda child: min(position.get(name, len(position)) for name in self.below(child)))
 
+    def _usual_parents(self) -> dict[str, str]:
+        """For each folder but the top one, what most of its listed pages lie under."""
+        uses = Counter((_folder(path), self.parent[path]) for path in self.pages if path in self.parent)
+        return {folder: parent for (folder, parent), _ in reversed(uses.most_common()) if folder}
+
     def _folder_index(self, path: str) -> str | None:
         folder = path
         while folder := posixpath.dirname(folder):
             if (index := f"{folder}/index.html") != path and index in self.pages:
                 return index
         return None
+
+
+def _folder(path: str) -> str:
+    return posixpath.dirname(path.removesuffix("/index.html"))

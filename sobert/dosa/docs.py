@@ -19,7 +19,7 @@ from sobert.storage import atomic_file, cache_directory, digest, file_identity, 
 
 DOCS_FILE = "docs.json"
 FORMAT_VERSION = 1
-PARSER_VERSION = 2  # raise it when parsing changes, so that cached trees are rebuilt
+PARSER_VERSION = 3  # raise it when parsing changes, so that cached trees are rebuilt
 
 RELEASE_NOTES = re.compile(
     r"(.* )?(change ?log|release (notes?|history)|version history)\b.*|what.?s new\b.*|changes|history|news|releases",

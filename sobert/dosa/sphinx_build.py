@@ -29,8 +29,7 @@ SETTINGS: dict[str, Any] = {
     "extensions": ["myst_parser"],
     "myst_enable_extensions": ["colon_fence", "deflist", "fieldlist"],
     "html_theme": "basic",
-    "html_sidebars": {"**": ["globaltoc.html"]},
-    "html_theme_options": {"globaltoc_includehidden": True},
+    "html_theme_options": {"globaltoc_includehidden": True, "globaltoc_collapse": False, "globaltoc_maxdepth": -1},
     "toc_object_entries": False,
     "html_copy_source": False,
     "html_use_index": False,
@@ -91,8 +90,11 @@ def choose_settings(sources: Path, found: dict[str, Any]) -> dict[str, Any]:
     documents = sorted(file.stem for file in sources.iterdir() if file.suffix in suffixes)
     named = (settings.pop("root_doc", None), settings.pop("master_doc", None), "index", "contents", *documents)
     excluded = found.get("exclude_patterns")
+    home = next((name for name in named if name in documents), "index")
     return settings | {
-        "root_doc": next((name for name in named if name in documents), "index"),
+        "root_doc": home,
+        # One page's menu tells the whole tree, and a menu on every page would take quadratic time.
+        "html_sidebars": {home: ["globaltoc.html"], "**": []},
         "source_suffix": suffixes,
         "exclude_patterns": [str(pattern) for pattern in excluded] if isinstance(excluded, list) else [],
     }

@@ -69,6 +69,15 @@ def test_a_theme_with_no_landmarks_and_its_own_anchors():
     assert "s-green" in nodes[1].aliases
 
 
+def test_an_unlisted_page_goes_beside_its_folders_pages(tmp_path):
+    (tmp_path / "generated").mkdir()
+    for name, listed in {"index": "api", "api": "generated/boil", "generated/boil": "", "generated/hidden": ""}.items():
+        contents = f"<div class=toctree-wrapper><li class=toctree-l1><a href={listed}.html></a></div>"
+        (tmp_path / f"{name}.html").write_text(f"<section id=t><h1>{name}</h1><p>Text.</p>{contents}</section>")
+    docs = Docs.load(tmp_path)
+    assert docs.headings(docs.find("generated/hidden.html")) == ["api", "generated/hidden"]
+
+
 def test_a_repeated_anchor_is_one_place():
     nodes = read_page(b"<h1 id=t>T</h1><h2 id=a>A</h2><p>One.</p><h2 id=a>B</h2><p>Two.</p>", "p.html").nodes
     assert [(node.link, node.blocks) for node in nodes[1:]] == [("p.html#a", ["One.", "B", "Two."])]
