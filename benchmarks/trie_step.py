@@ -5,6 +5,7 @@
 The peer gets a trie of nested dicts, as in GENRE, and both must return the same scores. A label is a chapter, a
 separator and a heading, as in a docs site; `--flat` has no chapters, so that the first step allows thousands of
 tokens. Figures are medians in milliseconds. "fill" only allocates and fills a result, which any processor must do.
+The peer's time is mostly page faults in its two large tensors, so THP_MEM_ALLOC_ENABLE=1 changes the ratio.
 """
 
 import argparse

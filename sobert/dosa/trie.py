@@ -94,8 +94,9 @@ class LabelTrie(nn.Module):
         """Every way on from `nodes`: the position in `nodes`, the token, and the node that it leads to."""
         first, counts = self.first_edge[nodes], self.fan_out(nodes)
         rows = torch.repeat_interleave(counts)
-        edges = torch.arange(len(rows), device=nodes.device) + (first - counts.cumsum(0) + counts)[rows]
-        return rows, self.keys[edges] % TOKEN_SPAN, edges + 1
+        # index_select is several times quicker than indexing.
+        edges = torch.arange(len(rows), device=nodes.device) + (first - counts.cumsum(0) + counts).index_select(0, rows)
+        return rows, self.keys.index_select(0, edges) & (TOKEN_SPAN - 1), edges + 1
 
     def identify(self, tokens: Tensor) -> Tensor:
         """The index of the label that each row of generated tokens spells, or -1. Padding after the end is ignored."""
@@ -151,7 +152,9 @@ class TrieLogitsProcessor(LogitsProcessor):
 
     def _copy_allowed(self, nodes: Tensor, scores: Tensor) -> Tensor:
         rows, tokens, _ = self.trie.edges(nodes)
-        return torch.full_like(scores, -torch.inf).index_put_((rows, tokens), _finite(scores[rows, tokens]))
+        places = rows * scores.shape[1] + tokens
+        allowed = _finite(scores.flatten().index_select(0, places))
+        return scores.new_full((scores.numel(),), -torch.inf).scatter_(0, places, allowed).view_as(scores)
 
     def _mask_others(self, nodes: Tensor, scores: Tensor) -> Tensor:
         """Few nodes are wide, so their rows share masks. At the root all share one."""
