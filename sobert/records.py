@@ -23,6 +23,7 @@ SUFFIXES = (*JSON_SUFFIXES, *CSV_SUFFIXES, ".parquet")
 _HEADER_NAMES = frozenset({"id", "text", "title", "body", "bodymarkdown", "label"})
 _HEADER_SEARCH_LINES = 30
 _SPLITS = {"train": "train", "test": "test", **dict.fromkeys(("dev", "val", "valid", "validation"), "validation")}
+_BLOCK_BYTES = 2**20
 _SEPARATORS = ",;\t|"
 
 
@@ -65,10 +66,18 @@ def read_records(path: StrPath) -> Iterator[Record]:
 
 def read_text(path: StrPath) -> str:
     """A text file as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    return "".join(_lines(_existing_file(path)))
+
+
+def _lines(path: Path) -> Iterator[str]:
     from bs4 import UnicodeDammit
 
-    with _opened(_existing_file(path)) as file:
-        return UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    with _opened(path) as file:
+        # A zero byte means UTF-16, which cannot be cut at a newline's byte.
+        while block := file.read(_BLOCK_BYTES):
+            block += file.read() if b"\0" in block else file.readline()
+            text = UnicodeDammit(block, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+            yield from io.StringIO(text, newline="")
 
 
 def _existing_file(path: StrPath) -> Path:
@@ -110,11 +119,10 @@ def _json_record(line: str, place: str) -> Record:
 
 
 def _csv_records(path: Path) -> Iterator[Record]:
-    text = read_text(path)
-    if not text.strip():
+    if not any(map(str.strip, _lines(path))):
         return
     csv.field_size_limit(2**31 - 1)  # a post is often longer than the default 128 KiB
-    lines = io.StringIO(text, newline="")
+    lines = _lines(path)
     header_line, separator, header = _find_header(lines, path)
     rows = csv.reader(lines, delimiter=separator, strict=True)
     place = f"{path}, line {header_line + 1}"

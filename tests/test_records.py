@@ -59,3 +59,10 @@ def test_bad_files_name_the_place(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         list(read_records(tmp_path / name))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "windows-1252"])
+def test_a_csv_longer_than_a_block_is_read_whole(tmp_path, encoding):
+    texts = ["a\r\nb" * 200] * 1500 + ["café “x”"]
+    (tmp_path / "a.csv").write_bytes("\r\n".join(["text", *(f'"{text}"' for text in texts)]).encode(encoding))
+    assert [row["text"] for row in read_records(tmp_path / "a.csv")] == texts

@@ -6,8 +6,8 @@ from sobert.tasks.tagging import Tagging
 task = Tagging(
     name="ner",
     recipes={
-        "default": Recipe(learning_rate=1e-4, batch_size=8, epochs=5),
-        "quick": quick(learning_rate=1.5e-4, batch_size=8, epochs=4),
+        "default": Recipe(learning_rate=1e-4, batch_size=8, epochs=4),
+        "quick": quick(learning_rate=1e-4, batch_size=8, epochs=5),
         "paper": paper(learning_rate=1e-4, batch_size=16, max_length=128, class_weights=True),
     },
 )

@@ -29,7 +29,7 @@ task = Classification(
     "removed, renamed or superseded?",
     reading={"cues": CUES},
     recipes={
-        "default": Recipe(learning_rate=4e-5, batch_size=8, epochs=4, max_length=256),
+        "default": Recipe(learning_rate=5e-5, batch_size=8, epochs=3, max_length=256),
         "quick": quick(learning_rate=5e-5, batch_size=8, epochs=4),
         "paper": paper(learning_rate=1e-4, batch_size=32, max_length=512, class_weights=True),
     },

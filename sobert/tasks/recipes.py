@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-DEFAULT_BACKBONE = "FacebookAI/roberta-base"
-SMALL_BACKBONE = "distilbert/distilroberta-base"
+DEFAULT_BACKBONE = "answerdotai/ModernBERT-base"
+SMALL_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
 _TUNED_WIDTH = 768
 _LORA_SPEED_UP = 8
@@ -50,7 +50,7 @@ class Recipe:
 
 
 def quick(learning_rate: float, batch_size: int, epochs: int, max_length: int = 256) -> Recipe:
-    return Recipe(learning_rate, batch_size, epochs, SMALL_BACKBONE, max_length, token_budget=700_000)
+    return Recipe(learning_rate, batch_size, epochs, SMALL_BACKBONE, max_length, token_budget=1_200_000)
 
 
 def paper(learning_rate: float, batch_size: int, max_length: int, *, class_weights: bool) -> Recipe:
