@@ -17,8 +17,10 @@ nav:
       - pretraining.md
       - models.md
       - tasks.md
+      - scores.md
       - hub.md
   - Documentation:
+      - sites.md
       - alignment.md
   - Reference:
       - api.md

@@ -40,3 +40,18 @@ def test_from_a_dump_to_a_pretrained_model(run_notebook):
     html, pictures = run_notebook("1-pretrain", STEPS=2)
     assert pictures == 2
     assert "unigram_loss" in html
+
+
+@pytest.mark.slow
+def test_the_four_tasks(run_notebook, pretrained):
+    html, pictures = run_notebook("2-tasks", BACKBONES=[str(pretrained)], TRAINING={"max_steps": 2})
+    assert pictures == 2
+    assert "&lt;" in html
+    assert "<select>" not in html
+    assert all(f"<td>{task}</td>" in html for task in ("ner", "quality", "closed", "obsoletion"))
+
+
+@pytest.mark.slow
+def test_the_obsolete_answers(run_notebook, pretrained):
+    html, _ = run_notebook("4-obsolete-answers", BACKBONE=str(pretrained), TRAINING={"num_train_epochs": 8})
+    assert "called_obsolete" in html
