@@ -11,10 +11,12 @@ from typing import Any, ClassVar
 from transformers.pipelines import SUPPORTED_TASKS
 from transformers.pipelines.text_classification import TextClassificationPipeline
 from transformers.pipelines.token_classification import TokenClassificationPipeline
+from transformers.utils import cached_file
 
 from sobert import tasks
 from sobert.errors import InputError
 from sobert.records import as_rows
+from sobert.saved import HUB_OPTIONS, MANIFEST, saved_task
 from sobert.tasks import TOKENIZER_KEY
 
 # Posts are batched by length, and long ones are cut or read in parts, whatever these say.
@@ -28,13 +30,13 @@ class _ForPosts:
     _preprocess_params: dict[str, Any]
 
     def __new__(cls, *parts: Any, **options: Any) -> Any:
-        is_ours = TOKENIZER_KEY in getattr(options.get("tokenizer"), "init_kwargs", {})
+        is_ours = TOKENIZER_KEY in getattr(_own_tokenizer(options), "init_kwargs", {})
         return super().__new__(cls) if is_ours or not options else cls.stock(*parts, **options)
 
     def __init__(self, *parts: Any, **options: Any) -> None:
         from sobert.tasks.tuned import model_of_pipeline
 
-        super().__init__(*parts, **options)
+        super().__init__(*parts, **options | {"tokenizer": _own_tokenizer(options)})
         self.tuned = model_of_pipeline(self.model, self.tokenizer)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
@@ -47,6 +49,28 @@ class _ForPosts:
             tuned = replace(tuned, tokenizer=copy.copy(tuned.tokenizer))
             tuned.tokenizer.model_max_length = min(max_length, tuned.tokenizer.model_max_length)
         return task.predict_each(tuned, [posts] if _is_one(posts) else posts, **options)
+
+
+def _own_tokenizer(options: dict[str, Any]) -> Any:
+    return getattr(options.get("model"), "sobert_tokenizer", options.get("tokenizer"))
+
+
+def _opening_adapters(auto_class: Any) -> type:
+    """`pipeline` gives an adapter its backbone's labels and tokenizer, which are wrong for ours."""
+
+    def from_pretrained(name: str, **options: Any) -> Any:
+        hub_options = {key: options[key] for key in HUB_OPTIONS if options.get(key)}
+        is_adapter = getattr(options.get("config"), "name_or_path", name) != name
+        if not is_adapter or not cached_file(
+            name, MANIFEST, _raise_exceptions_for_missing_entries=False, **hub_options
+        ):
+            return auto_class.from_pretrained(name, **options)
+        tuned = tasks.module_of(saved_task(name, **hub_options)).load_model(name, **hub_options)
+        tuned = tuned.merge() if tuned.is_adapter else tuned
+        tuned.model.sobert_tokenizer = tuned.tokenizer
+        return tuned.model
+
+    return type(auto_class.__name__, (auto_class,), {"from_pretrained": staticmethod(from_pretrained)})
 
 
 def _is_one(posts: Any) -> bool:
@@ -105,5 +129,5 @@ class PostTaggingPipeline(_ForPosts, TokenClassificationPipeline):
 
 
 # Not `register_pipeline`, which would have every saved pipeline ask for remote code.
-SUPPORTED_TASKS["text-classification"]["impl"] = PostClassificationPipeline
-SUPPORTED_TASKS["token-classification"]["impl"] = PostTaggingPipeline
+for _name, _ours in ("text-classification", PostClassificationPipeline), ("token-classification", PostTaggingPipeline):
+    SUPPORTED_TASKS[_name] |= {"impl": _ours, "pt": tuple(map(_opening_adapters, SUPPORTED_TASKS[_name]["pt"]))}

@@ -52,7 +52,8 @@ def comparison_figure(rows: Sequence[Mapping[str, Any]]) -> Figure:
             axes.set(title=task, xlabel=measure, ylabel=score.replace("_f1", " F1"), ylim=(-0.03, 1.03))
             axes.grid(alpha=0.3)
             if measure == "parameters":
-                axes.set_xscale("log")
+                sizes = [row[measure] for row in rows if row[measure]] or [1e8]
+                axes.set(xscale="log", xlim=(min(sizes) / 3, max(sizes) * 3))
                 axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
                 axes.xaxis.set_major_formatter(EngFormatter())
     figure.legend(legend.values(), legend, loc="outside right center", fontsize=8)

@@ -66,8 +66,9 @@ def test_an_adapter_reloads_and_merges_to_the_same_predictions(backbone, pretrai
     expected = quality.predict(tuned, rows[0])["scores"]
     for model in tmp_path / "adapter", tmp_path / "merged", tuned.merge():
         assert quality.predict(model, rows[0])["scores"] == pytest.approx(expected, abs=1e-5)
-    found = pipeline("text-classification", str(tmp_path / "merged"))(rows[0]["text"], top_k=None)
-    assert {row["label"]: row["score"] for row in found} == pytest.approx(expected, abs=1e-5)
+    for folder in "adapter", "merged":
+        found = pipeline("text-classification", str(tmp_path / folder))(rows[0]["text"], top_k=None)
+        assert {row["label"]: row["score"] for row in found} == pytest.approx(expected, abs=1e-5)
 
     (tmp_path / "adapter" / "adapter_model.safetensors").rename(tmp_path / "adapter" / "adapter_model.bin")
     with pytest.raises(InputError, match=r"has no adapter_model\.safetensors"):
