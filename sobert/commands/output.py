@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, redirect_stdout
 from typing import Any
 
+from sobert.dosa.answer import Answer
+
 _LINKS_ON_A_TERMINAL = 5
 
 
@@ -49,7 +51,7 @@ def _cell(value: Any) -> str:
     return f"{value:,}" if type(value) is int else "-" if value is None else str(value)
 
 
-def print_answer(answer: Mapping[str, Any], top_k: int | None = None) -> None:
+def print_answer(answer: Answer, top_k: int | None = None) -> None:
     """The best links for one question: heading path, full URL, and an excerpt of the first."""
     lines = []
     for rank, (headings, url) in enumerate(zip(answer["headings"], answer["urls"], strict=True), 1):
@@ -57,8 +59,7 @@ def print_answer(answer: Mapping[str, Any], top_k: int | None = None) -> None:
             lines += [f"{rank}. {' > '.join(headings)}", f"   {url}"]
         if rank == 1:
             lines += textwrap.wrap(answer["excerpt"], 100, initial_indent="   | ", subsequent_indent="   | ")
-    verdict = "" if answer["answerable"] else ": these docs may not answer the question"
-    for line in [*lines, f"confidence {answer['confidence']:.2f}{verdict}"]:
+    for line in [*lines, answer.verdict]:
         print(_printable(line))
 
 

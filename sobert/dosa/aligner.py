@@ -7,37 +7,43 @@ from typing import Any, Self, overload
 
 from tqdm.auto import tqdm
 
+from sobert.dosa.answer import Answer
 from sobert.dosa.docs import Docs
 from sobert.dosa.lexical import query_weights, terms
+from sobert.dosa.methods import DEFAULT_METHOD, ENCODER_PARTS, PARTS, name_method, read_method
+from sobert.dosa.places import Ranking
 from sobert.dosa.question import Question
-from sobert.dosa.rankers import RANKERS, BM25Ranker, HybridRanker, Ranker, Ranking
+from sobert.dosa.ranker import Ranker
 from sobert.dosa.windows import split_sentences
 from sobert.errors import InputError
+from sobert.hub import Pushable
 from sobert.records import as_rows
 from sobert.saved import MANIFEST, saved_folder
-from sobert.storage import atomic_directory, read_manifest, write_manifest
+from sobert.storage import atomic_directory, public_name, read_manifest, write_manifest
 from sobert.text import Post, check_format
 
 FORMAT_VERSION = 1
-DEFAULT_METHOD = "hybrid"
 ANSWERABLE_FROM = 0.5
-BATCH_SIZE = 64
+QUESTIONS_AT_ONCE = 256
 EXCERPT_SENTENCES, EXCERPT_CHARACTERS = 3, 400
 EMPTY = "the question has no words; give its title or its text"
+_ORIGIN = ("base_model", "training_data", "validation")
 
-Answer = dict[str, Any]
 
+class Aligner(Pushable):
+    """A site and a method of ranking its places. Start with `from_docs`, `from_pretrained` or `alignment.finetune`.
 
-class Aligner:
-    """A site and a method of ranking its places. Start with `from_docs` or `from_pretrained`."""
+    `manifest` holds what is known of its `base_model`, its `training_data` and its `validation` scores.
+    """
 
-    def __init__(self, docs: Docs, ranker: Ranker) -> None:
-        self.docs = docs
+    def __init__(self, ranker: Ranker, manifest: Mapping[str, Any] | None = None) -> None:
         self.ranker = ranker
+        self.docs = ranker.docs
+        self.manifest = dict(manifest or {})
 
     @property
     def method(self) -> str:
-        return self.ranker.method
+        return name_method(self.ranker.parts)
 
     def __repr__(self) -> str:
         return f"Aligner({self.docs!r}, method={self.method!r})"
@@ -50,37 +56,39 @@ class Aligner:
         *,
         base_url: str | None = None,
         root: str | None = None,
-        model: str | Path | None = None,
+        encoder: str | Path | None = None,
     ) -> Self:
-        """Retrieval with no training, over a built site or `pypi:NAME`. `model` is the hybrid method's encoder."""
-        method = check_method(method)
-        if method == "dosa":
+        """Retrieval with no training, over anything that `Docs.load` reads. `encoder` is a sentence encoder's name."""
+        parts = read_method(method)
+        if "dosa" in parts:
             raise InputError("the dosa method needs training; run `sobert finetune alignment --method dosa` first")
-        if method == "bm25" and model:
-            raise InputError("the bm25 method uses no model; leave the model out, or choose hybrid or dosa")
-        docs = Docs.load(docs, root=root, base_url=base_url)
-        if method == "bm25":
-            return cls(docs, BM25Ranker(docs))
-        from sobert.dosa.dense import DenseIndex
-
-        return cls(docs, HybridRanker(docs, DenseIndex.from_docs(docs, model)))
+        return cls.untrained(Docs.load(docs, root=root, base_url=base_url), parts, encoder)
 
     @classmethod
-    def from_pretrained(cls, name: str | Path, *, base_url: str | None = None) -> Self:
+    def untrained(cls, docs: Docs, parts: tuple[str, ...], encoder: str | Path | None) -> Self:
+        """With those of `parts` that need no training."""
+        if encoder and not set(parts) & set(ENCODER_PARTS):
+            raise InputError(f"the {name_method(parts)} method uses no encoder; leave it out, or choose hybrid")
+        ranker = Ranker.from_docs(docs, parts, encoder)
+        return cls(ranker, {"base_model": public_name(ranker.encoder.name)} if ranker.encoder else {})
+
+    @classmethod
+    def from_pretrained(cls, name: str | Path, *, base_url: str | None = None, **hub_options: Any) -> Self:
         """Open a folder from `save_pretrained`, or the same on the Hub."""
-        folder = saved_folder(name)
-        method = read_manifest(folder / MANIFEST, kind="aligner", version=FORMAT_VERSION).get("method")
-        if method not in RANKERS:
-            raise InputError(f"{name}: its method {method!r} is unknown to this release; upgrade sobert")
-        docs = Docs.from_pretrained(folder).published_at(base_url)
-        return cls(docs, RANKERS[method].from_pretrained(folder, docs))
+        folder = saved_folder(name, **hub_options)
+        manifest = read_manifest(folder / MANIFEST, kind="aligner", version=FORMAT_VERSION)
+        if not isinstance(settings := manifest.get("ranker"), dict):
+            raise InputError(f"{folder / MANIFEST} is damaged: it has no ranker; restore it, or fine-tune again")
+        if not set(settings["parts"]) <= set(PARTS):
+            raise InputError(f"{name}: its method {manifest['method']!r} is unknown to this release; upgrade sobert")
+        ranker = Ranker.load(folder, Docs.from_pretrained(folder).published_at(base_url), settings)
+        return cls(ranker, {key: manifest[key] for key in _ORIGIN if key in manifest})
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Write all that `from_pretrained` needs, the docs' text included."""
         with atomic_directory(folder, marker=MANIFEST) as partial:
             self.docs.save_pretrained(partial)
-            self.ranker.save_pretrained(partial)
-            fields = {"task": "alignment", "method": self.method}
+            fields = {"task": "alignment", "method": self.method, **self.manifest, "ranker": self.ranker.save(partial)}
             write_manifest(partial / MANIFEST, kind="aligner", version=FORMAT_VERSION, **fields)
 
     @overload
@@ -108,28 +116,28 @@ class Aligner:
         if read and all(isinstance(question, InputError) for question in read):
             raise InputError(str(read[0]))  # the columns are wrong, rather than one row
         usable = [question for question in read if isinstance(question, Question) and question]
-        batches = (usable[start : start + BATCH_SIZE] for start in range(0, len(usable), BATCH_SIZE))
-        rankings = (ranking for batch in batches for ranking in self.ranker.rank(batch, top_k))
+        batches = (usable[start : start + QUESTIONS_AT_ONCE] for start in range(0, len(usable), QUESTIONS_AT_ONCE))
+        rankings = (ranking for batch in batches for ranking in self.ranker.rank(self.ranker.batch(batch), top_k))
         answers = []
         for question in tqdm(read, desc="Aligning", unit="question", delay=2, leave=False):
             if isinstance(question, Question) and question:
                 answers.append(self._describe(next(rankings), question))
             else:
                 cause = EMPTY if isinstance(question, Question) else str(question)
-                answers.append({**self._describe(Ranking([], [], 0.0), None), "error": cause})
+                answers.append(Answer(self._describe(Ranking([], [], 0.0), None), error=cause))
         return answers
 
     def _describe(self, ranking: Ranking, question: Question | None) -> Answer:
         confidence = round(ranking.confidence, 4)
-        return {
-            "links": [self.docs.nodes[node].link for node in ranking.nodes],
-            "scores": [float(f"{score:.4g}") for score in ranking.scores],
-            "confidence": confidence,
-            "answerable": confidence >= ANSWERABLE_FROM,
-            "urls": [self.docs.url(node) for node in ranking.nodes],
-            "headings": [self.docs.headings(node) for node in ranking.nodes],
-            "excerpt": self._excerpt(ranking.nodes[0], question) if question else "",
-        }
+        return Answer(
+            links=[self.docs.nodes[node].link for node in ranking.nodes],
+            scores=[float(f"{score:.4g}") for score in ranking.scores],
+            confidence=confidence,
+            answerable=confidence >= ANSWERABLE_FROM,
+            urls=[self.docs.url(node) for node in ranking.nodes],
+            headings=[self.docs.headings(node) for node in ranking.nodes],
+            excerpt=self._excerpt(ranking.nodes[0], question) if question else "",
+        )
 
     def _excerpt(self, index: int, question: Question) -> str:
         """The sentences that share most with the question. A bare heading borrows the text that follows it."""
@@ -141,12 +149,6 @@ class Aligner:
         shown = (" ".join(window.split())[: EXCERPT_CHARACTERS + 1] for window in windows)
         best = max(shown, key=lambda text: sum(query.get(term, 0) for term in sorted(set(terms(text)))))
         return textwrap.shorten(best, EXCERPT_CHARACTERS, placeholder=" …")
-
-
-def check_method(method: str) -> str:
-    if (name := str(method).strip().lower()) not in RANKERS:
-        raise InputError(f"{method!r} is not an alignment method; use one of {', '.join(RANKERS)}")
-    return name
 
 
 def _read(post: Post | None, format: str | None) -> Question | InputError:

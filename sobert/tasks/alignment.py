@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
+import logging
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sobert.errors import InputError
-from sobert.records import read_records
-from sobert.storage import StrPath, check_output_directory
-from sobert.text import Post, post_parts
+from sobert.saved import MANIFEST
+from sobert.storage import check_output_directory, is_first_process, public_name
+from sobert.text import Post, check_format
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
     from sobert.dosa import Aligner, Docs
+    from sobert.dosa.ablation import Ablation
+    from sobert.dosa.labelled import Data
+    from sobert.dosa.linked import Target
+    from sobert.dosa.question import Question
 
-Data = StrPath | Iterable[Mapping[str, Any]]
+logger = logging.getLogger(__name__)
 
 
 def load(data: Data) -> Dataset:
-    """Questions with their gold `links`, as `id`, `title`, `body`, `format` and `links`. No links means no answer."""
+    """Questions as `id`, `title`, `body`, `format` and their gold `links`, where no links means no answer.
+
+    Data in the paper's form has `category` and `subcategory` in place of `links`.
+    """
     from datasets import Dataset
 
-    rows = _read_rows(data)
+    from sobert.dosa.labelled import read_labelled
+
+    rows = read_labelled(data)
     if len({type(row["id"]) for row in rows}) > 1:
         rows = [{**row, "id": str(row["id"])} for row in rows]
     return Dataset.from_list(rows)
@@ -35,42 +44,58 @@ def finetune(
     docs: str | Path | Docs,
     *,
     out: str | Path,
+    data: Data | None = None,
+    format: str | None = None,
     method: str = "hybrid",
     model: str | Path | None = None,
+    encoder: str | Path | None = None,
     base_url: str | None = None,
     root: str | None = None,
-    depth: int | None = None,
-    **training_fields: Any,
+    **dosa_options: Any,
 ) -> Aligner:
-    """Make an aligner from the docs alone, and save it to `out`.
+    """Make an aligner from the docs and, if there are any, from questions that link to them. Save it to `out`.
 
-    `dosa` fine-tunes the causal LM `model` to name `depth` levels of headings (2 by default), and takes any
-    `TrainingArguments` field. `hybrid` and `bm25` only index the docs.
+    Args:
+        docs: Anything that `Docs.load` reads, with its `base_url` and `root`.
+        data: Linked questions, oldest first: a file, a data set on the Hub, or rows. `format` is that of their text.
+        method: `hybrid`, or any of `bm25`, `dense`, `names`, `prior`, `neighbours`, `classifier` and `dosa`, alone or
+            joined by `+`.
+        model: The causal language model for `dosa`. Under any other method, the same as `encoder`.
+        encoder: The sentence encoder.
+        dosa_options: `depth`, `supervision`, `lora`, `frozen_layers`, and any `TrainingArguments` field.
     """
-    from sobert.dosa.aligner import MANIFEST, Aligner, check_method
+    from sobert.dosa import Aligner, Docs
+    from sobert.dosa.methods import read_method
 
     check_output_directory(out, MANIFEST)
-    if check_method(method) != "dosa":
-        if options := [*training_fields, *["depth"] * (depth is not None)]:
-            raise InputError(f"the {method} method trains nothing, so `{options[0]}` has no use; choose method dosa")
-        aligner = Aligner.from_docs(docs, method, base_url=base_url, root=root, model=model)
-        aligner.save_pretrained(out)
-        return aligner
-
-    from sobert.dosa.docs import Docs
-    from sobert.dosa.rankers import DOSARanker
-
+    parts = read_method(method, linked=data is not None)
+    if dosa_options and "dosa" not in parts:
+        raise InputError(f"`{next(iter(dosa_options))}` is for training DOSA; leave it out, or choose the method dosa")
+    if data is not None and parts == ("bm25",):
+        raise InputError("the bm25 method learns nothing from linked questions; leave them out, or choose hybrid")
     docs = Docs.load(docs, root=root, base_url=base_url)  # before torch, so that a wrong path fails at once
+    questions, targets, summary = _read_linked(docs, data, format) if data is not None else ([], [], {})
+    if "dosa" in parts:
+        from sobert.dosa.training import Recipe
 
-    from sobert.dosa import training
-    from sobert.dosa.model import DEFAULT_MODEL, DOSAModel
+        recipe = Recipe(**dosa_options)
+        dosa = recipe.untuned(docs, model)
+    aligner = Aligner.untrained(docs, parts, encoder if "dosa" in parts else encoder or model)
+    if summary:
+        aligner.manifest["training_data"] = summary
+    if questions and parts != ("dosa",):
+        from sobert.dosa.learning import learn
 
-    arguments = training.read_arguments(**training_fields)
-    depth = 2 if depth is None else depth
-    dosa = DOSAModel.from_docs(docs, model or DEFAULT_MODEL, depth=depth)
-    training.train(dosa, training.training_windows(docs, depth, arguments.seed), arguments)
-    aligner = Aligner(docs, DOSARanker(docs, dosa))
-    if arguments.should_save:
+        batch = aligner.ranker.batch(questions, "Reading linked questions")
+        if scores := learn(aligner.ranker, parts, batch, targets):
+            aligner.manifest["validation"] = scores
+    if "dosa" in parts:
+        from sobert.dosa.labels import LabelSignal
+
+        recipe.tune(dosa, docs, questions, targets)
+        aligner.ranker.add("dosa", LabelSignal(docs, dosa))
+        aligner.manifest["base_model"] = dosa.base_model
+    if is_first_process():
         aligner.save_pretrained(out)
     return aligner
 
@@ -80,20 +105,19 @@ def evaluate(model: str | Path | Aligner, data: Data, format: str | None = None)
 
     Where only some questions have links, `answerable_auc` says how well `confidence` tells them from the rest.
     """
+    from sobert.dosa.labelled import data_name, is_answered, read_labelled, resolve_links
     from sobert.dosa.metrics import score_links
 
-    rows = _read_rows(data)
+    rows = read_labelled(data)
     aligner = _open(model)
-    gold = [[link.removeprefix(aligner.docs.base_url or "") for link in row["links"]] for row in rows]
-    if all(aligner.docs.find(link) is None for links in gold for link in links):
-        example = aligner.docs.nodes[-1].link
-        raise InputError(f"{_name(data)} has no link into the aligner's docs; give links such as {example}")
+    gold, counts = resolve_links(aligner.docs, rows, data_name(data), pages_too=False)
     answers = aligner.align(rows, format)
     scores = score_links(aligner.docs, gold, [answer["links"] for answer in answers])
-    if not all(gold):
+    scores["unresolved_gold_links"] = counts["anchor_gone"] + counts["failed"]
+    if not all(answered := [is_answered(row) for row in rows]):
         from sklearn.metrics import roc_auc_score
 
-        auc = roc_auc_score([bool(links) for links in gold], [answer["confidence"] for answer in answers])
+        auc = roc_auc_score(answered, [answer["confidence"] for answer in answers])
         scores["answerable_auc"], scores["baseline"]["answerable_auc"] = round(float(auc), 4), 0.5
     return scores
 
@@ -105,33 +129,51 @@ def predict(
     return _open(model).align(questions, format, top_k)
 
 
+def ablate(
+    docs: str | Path | Docs,
+    data: Data,
+    models: Sequence[str | Path] = (),
+    *,
+    out: str | Path | None = None,
+    format: str | None = None,
+    base_url: str | None = None,
+    root: str | None = None,
+    **dosa_options: Any,
+) -> Ablation:
+    """The DOSA paper's Tables I and II on the labelled questions in `data`, none of which is trained on.
+
+    Each of `models` is a causal language model, which is trained with `dosa_options` and kept under `out`, or an
+    aligner whose DOSA model is trained already.
+    """
+    from sobert.dosa import Docs
+    from sobert.dosa.ablation import ablate
+
+    return ablate(Docs.load(docs, root=root, base_url=base_url), data, models, out, format, dosa_options)
+
+
 def _open(model: str | Path | Aligner) -> Aligner:
     from sobert.dosa.aligner import Aligner
 
     return model if isinstance(model, Aligner) else Aligner.from_pretrained(model)
 
 
-def _name(data: Data) -> str:
-    return str(data) if isinstance(data, str | os.PathLike) else "the data"
+def _read_linked(
+    docs: Docs, data: Data, format: str | None
+) -> tuple[list[Question], list[list[Target]], dict[str, Any]]:
+    """The questions that have words and a link into `docs`, their links, and a summary for the manifest."""
+    from sobert.dosa.labelled import data_name, read_labelled, resolve_links
+    from sobert.dosa.linked import targets_of
+    from sobert.dosa.question import Question
 
-
-def _read_rows(data: Data) -> list[dict[str, Any]]:
-    rows = []
-    for number, record in enumerate(read_records(data) if isinstance(data, str | os.PathLike) else data, 1):
-        title, body, format = post_parts(record)
-        links = _read_links(record, getattr(record, "place", f"row {number}"))
-        rows.append({"id": record.get("id", number), "title": title, "body": body, "format": format, "links": links})
-    if not rows:
-        raise InputError(f"{_name(data)} has no questions; give rows with `title` or `text`, and `links`")
-    return rows
-
-
-def _read_links(record: Mapping[str, Any], place: str) -> list[str]:
-    if "links" not in record:
-        raise InputError(f"{place} has no `links`; give each question its list of links, empty if none answers it")
-    links = record["links"] or []
-    if isinstance(links, str):  # a cell: JSON, a list as Python prints it, or links with separators
-        links = re.findall(r"[^\s,;|\[\]\"']+", links.replace("\\/", "/"))
-    if not isinstance(links, list | tuple) or not all(isinstance(link, str) for link in links):
-        raise InputError(f'{place} has `links` that are not strings; write them as ["page.html#anchor"]')
-    return list(links)
+    format = format and check_format(format)
+    rows = read_labelled(data)
+    links, counts = resolve_links(docs, rows, data_name(data), pages_too=True)
+    read = ((Question.read(row, format), found) for row, found in zip(rows, links, strict=True) if found)
+    usable = [(question, targets_of(docs, found)) for question, found in read if question]
+    if not usable:
+        raise InputError(f"{data_name(data)}: no linked question has any words; give each its `title` or `text`")
+    outcomes = ", ".join(f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in counts.items())
+    logger.info("Learning from %s of %s questions. Their links: %s", f"{len(usable):,}", f"{len(rows):,}", outcomes)
+    name = {"name": public_name(data)} if isinstance(data, str | os.PathLike) else {}
+    summary = {**name, "questions": len(usable), **{f"links_{outcome}": count for outcome, count in counts.items()}}
+    return [question for question, _ in usable], [found for _, found in usable], summary

@@ -32,9 +32,10 @@ def make_model():
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    def make(family="gpt2", vocab_size=50257, eos=50256):
+    def make(family="gpt2", vocab_size=50257, eos=50256, layers=1):
         torch.manual_seed(0)
-        sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+        sizes = {"hidden_size": 16, "num_hidden_layers": layers, "num_attention_heads": 2, "intermediate_size": 32}
+        sizes |= {"num_key_value_heads": 2}
         tokens = {"vocab_size": vocab_size, "bos_token_id": eos, "eos_token_id": eos, "pad_token_id": eos}
         config = AutoConfig.for_model(family, initializer_range=0.3, **sizes, **tokens)
         return AutoModelForCausalLM.from_config(config).eval()

@@ -8,7 +8,10 @@ import pandas as pd
 import pytest
 
 from sobert.dosa import Aligner
+from sobert.dosa.answer import Answer
 from sobert.dosa.lexical import ApiNames, terms
+from sobert.dosa.methods import name_method, read_method
+from sobert.dosa.places import Places
 from sobert.dosa.question import Question
 from sobert.errors import InputError
 
@@ -63,7 +66,9 @@ def test_bad_calls_name_the_cause(aligner, docs, tmp_path):
         (lambda: aligner.align(["tea"], format="rtf"), "not a text format"),
         (lambda: Aligner.from_docs(docs, "magic"), "not an alignment method"),
         (lambda: Aligner.from_docs(docs, "dosa"), "needs training"),
-        (lambda: Aligner.from_docs(docs, model=tmp_path), "Cannot open the"),
+        (lambda: Aligner.from_docs(docs, "bm25+neighbours"), "needs linked questions"),
+        (lambda: Aligner.from_docs(docs, "bm25", encoder="any/encoder"), "uses no encoder"),
+        (lambda: Aligner.from_docs(docs, encoder=tmp_path), "Cannot open the"),
         (lambda: Aligner.from_pretrained(tmp_path / "absent"), "no such folder"),
         (lambda: Aligner.from_pretrained(tmp_path), r"has no sobert.json"),
     ]:
@@ -114,7 +119,34 @@ def test_names_count_whole_and_in_parts():
 
 def test_api_names_need_to_look_like_code(docs):
     def named(text):
-        return [docs.nodes[index].title for index in ApiNames(docs).score(Question.read(text)).nonzero()[0]]
+        return [
+            docs.nodes[index].title for index in ApiNames(docs, Places(docs)).score(Question.read(text)).nonzero()[0]
+        ]
 
     assert named("why does `k.boil()` hang") == ["kettle.Kettle.boil"]
     assert named("how to boil and hold water") == []
+
+
+@pytest.mark.parametrize("method", ["dense", "bm25+dense", "Prior + BM25", "bm25+names"])
+def test_parts_rank_alone_and_together(docs, method):
+    links = Aligner.from_docs(docs, method).align("Why does my sencha turn bitter?", top_k=1000)["links"]
+    assert links[0] == "guide/tea.html#green"
+    assert sorted(links) == sorted(node.link for node in docs)
+
+
+def test_a_method_has_one_name():
+    assert name_method(read_method("prior+names+dense+bm25")) == "hybrid"
+    assert name_method(read_method("dosa+hybrid", linked=True)) == "hybrid+dosa"
+    assert read_method("hybrid", linked=True)[-2:] == ("neighbours", "classifier")
+    assert name_method(read_method("neighbors,dense", linked=True)) == "dense+neighbours"
+
+
+def test_an_answer_shows_itself_with_the_sites_text_escaped(aligner):
+    assert '<a href="https://k.example/guide/tea.html#green"' in aligner.align("bitter sencha")._repr_html_()
+    assert "no words" in aligner.align(["", "tea"])[0]._repr_html_()
+    fields = {"scores": [1, 0.5], "confidence": 0.1, "answerable": False, "excerpt": "<img src=x>"}
+    urls = ['https://k.example/"onclick="x', "javascript:alert(1)"]
+    shown = Answer(headings=[["<script>"], ["b"]], urls=urls, **fields)._repr_html_()
+    assert not [raw for raw in ("<script>", "<img", '"onclick', "javascript:") if raw in shown]
+    assert "&lt;script&gt;" in shown
+    assert "may not answer" in shown
