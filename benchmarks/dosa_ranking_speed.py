@@ -62,7 +62,7 @@ def main():
     if arguments.docs:
         model = DOSAModel.from_docs(Docs.load(arguments.docs), arguments.model)
     else:
-        model = Aligner.from_pretrained(arguments.model).ranker.signals["dosa"].model
+        model = Aligner.from_pretrained(arguments.model).dosa
     texts = [Question.read(row).text for row in islice(read_records(arguments.questions), arguments.count)]
     model.rank("warm up")
     for top_k in arguments.top_k:

@@ -153,7 +153,7 @@ class _Exam:
 
 
 def _trained(folder: str | Path, exam: _Exam) -> DOSAModel:
-    signal = Aligner.from_pretrained(Path(folder)).ranker.signals.get("dosa")
-    if not isinstance(signal, LabelSignal) or set(signal.model.labels) != set(exam.labels):
+    model = Aligner.from_pretrained(folder).dosa
+    if model is None or set(model.labels) != set(exam.labels):
         raise InputError(f"{folder} has no DOSA model with the two levels of these docs; give a language model's name")
-    return signal.model
+    return model

@@ -3,12 +3,13 @@
 import textwrap
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from tqdm.auto import tqdm
 
 from sobert.dosa.answer import Answer
 from sobert.dosa.docs import Docs
+from sobert.dosa.labels import LabelSignal
 from sobert.dosa.lexical import query_weights, terms
 from sobert.dosa.methods import DEFAULT_METHOD, ENCODER_PARTS, PARTS, name_method, read_method
 from sobert.dosa.places import Ranking
@@ -21,6 +22,9 @@ from sobert.records import as_rows
 from sobert.saved import MANIFEST, saved_folder
 from sobert.storage import atomic_directory, public_name, read_manifest, write_manifest
 from sobert.text import Post, check_format
+
+if TYPE_CHECKING:  # it imports torch
+    from sobert.dosa.model import DOSAModel
 
 FORMAT_VERSION = 1
 ANSWERABLE_FROM = 0.5
@@ -44,6 +48,12 @@ class Aligner(Pushable):
     @property
     def method(self) -> str:
         return name_method(self.ranker.parts)
+
+    @property
+    def dosa(self) -> "DOSAModel | None":
+        """The language model, if the method has one."""
+        signal = self.ranker.signals.get("dosa")
+        return signal.model if isinstance(signal, LabelSignal) else None
 
     def __repr__(self) -> str:
         return f"Aligner({self.docs!r}, method={self.method!r})"

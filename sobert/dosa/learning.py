@@ -10,14 +10,15 @@ from tqdm.auto import tqdm
 from sobert.dosa.classifier import Classifier
 from sobert.dosa.combiner import Candidates, Combiner
 from sobert.dosa.linked import Target
+from sobert.dosa.methods import FEWEST_TO_COMBINE
 from sobert.dosa.metrics import score_links
 from sobert.dosa.neighbours import Neighbours
 from sobert.dosa.ranker import Ranker
 from sobert.dosa.signals import Batch
 
 FOLDS = 5
-#: With fewer questions the weights stay as they are for any site. More than the most add little to the combiner.
-FEWEST_TO_COMBINE, MOST_TO_COMBINE = 200, 10_000
+#: Questions beyond these add little to the combiner.
+MOST_TO_COMBINE = 10_000
 VALIDATION_SHARE = 0.15
 
 Targets = Sequence[list[Target]]

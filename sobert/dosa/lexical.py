@@ -86,7 +86,7 @@ class BM25(Signal):
         weights = weights * self.rarity[columns] / self.unseen_rarity
         held = self.page_counts[:, columns]
         held.data = held.data / (held.data + 1)  # one mention is half of having it
-        return (unknown + float(weights.sum()) - held @ weights)[self.places.page]
+        return np.subtract(unknown + weights.sum(), held @ weights)[self.places.page]
 
     def features(self, batch: Batch) -> Iterator[Features]:
         for question in batch.questions:

@@ -10,6 +10,8 @@ DOCS_PARTS = ("bm25", "dense", "names", "prior")
 LINKED_PARTS = ("neighbours", "classifier")
 PARTS = (*DOCS_PARTS, *LINKED_PARTS, "dosa")
 ENCODER_PARTS = ("dense", *LINKED_PARTS)
+#: With fewer linked questions no combiner is learned, and the weights stay as they are for any site.
+FEWEST_TO_COMBINE = 200
 
 
 def read_method(method: str, *, linked: bool = False) -> tuple[str, ...]:

@@ -65,7 +65,7 @@ def finetune(
         dosa_options: `depth`, `supervision`, `lora`, `frozen_layers`, and any `TrainingArguments` field.
     """
     from sobert.dosa import Aligner, Docs
-    from sobert.dosa.methods import read_method
+    from sobert.dosa.methods import DOCS_PARTS, FEWEST_TO_COMBINE, read_method
 
     check_output_directory(out, MANIFEST)
     parts = read_method(method, linked=data is not None)
@@ -75,6 +75,11 @@ def finetune(
         raise InputError("the bm25 method learns nothing from linked questions; leave them out, or choose hybrid")
     docs = Docs.load(docs, root=root, base_url=base_url)  # before torch, so that a wrong path fails at once
     questions, targets, summary = _read_linked(docs, data, format) if data is not None else ([], [], {})
+    if 0 < len(questions) < FEWEST_TO_COMBINE and set(parts) <= set(DOCS_PARTS):
+        raise InputError(
+            f"{method} needs {FEWEST_TO_COMBINE} linked questions to learn from, and there are {len(questions)}; "
+            "leave them out, or choose hybrid"
+        )
     if "dosa" in parts:
         from sobert.dosa.training import Recipe
 

@@ -87,6 +87,7 @@ def test_dosa_learns_the_site_and_linked_questions(method, epochs, base, tmp_pat
     [
         (Path(__file__).parent, {"method": "dosa"}, "holds no documentation"),
         (SITE, {"method": "bm25", "learning_rate": 1}, "is for training DOSA"),
+        (SITE, {"method": "dense", "data": ROWS}, "needs 200 linked questions"),
         (SITE, {"method": "bm25", "data": ROWS}, "learns nothing"),
         (SITE, {"data": [{"title": "a", "links": ["other.html"]}]}, "no link into"),
         (SITE, {"data": [{"title": "?", "links": ["api.html"]}]}, "any words"),
@@ -183,7 +184,7 @@ def test_the_papers_tables(base, tmp_path):
     assert tables.rows["base + WK"]["sub-category"] == {**perfect, "hallucination": 0}
     assert tables.rows["base + CD"]["sub-category"]["accuracy"] < 1
     assert "| base + WK | 0.000 | 0.000 |" in str(tables).partition("Table II")[2]
-    assert Aligner.from_pretrained(tmp_path / "base").method == "dosa"
+    assert Aligner.from_pretrained(tmp_path / "base").dosa.base_model == "base"
 
     untrained = alignment.ablate(SITE, rows, [base], **options | {"learning_rate": 0, "num_train_epochs": 1})
     assert untrained.rows["base + WK"]["category"] == {"precision": 0, "recall": 0, "accuracy": 0, "hallucination": 1}
