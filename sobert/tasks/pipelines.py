@@ -6,12 +6,13 @@ Any other model gets the stock pipeline, untouched.
 import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from transformers.pipelines import SUPPORTED_TASKS
 from transformers.pipelines.text_classification import TextClassificationPipeline
 from transformers.pipelines.token_classification import TokenClassificationPipeline
-from transformers.utils import cached_file
+from transformers.utils import cached_file, find_adapter_config_file
 
 from sobert import tasks
 from sobert.errors import InputError
@@ -60,13 +61,10 @@ def _opening_adapters(auto_class: Any) -> type:
 
     def from_pretrained(name: str, **options: Any) -> Any:
         hub_options = {key: options[key] for key in HUB_OPTIONS if options.get(key)}
-        is_adapter = getattr(options.get("config"), "name_or_path", name) != name
-        if not is_adapter or not cached_file(
-            name, MANIFEST, _raise_exceptions_for_missing_entries=False, **hub_options
-        ):
+        has = partial(cached_file, name, _raise_exceptions_for_missing_entries=False, **hub_options)
+        if not (find_adapter_config_file(name, **hub_options) and has(MANIFEST)):
             return auto_class.from_pretrained(name, **options)
-        tuned = tasks.module_of(saved_task(name, **hub_options)).load_model(name, **hub_options)
-        tuned = tuned.merge() if tuned.is_adapter else tuned
+        tuned = tasks.module_of(saved_task(name, **hub_options)).load_model(name, **hub_options).merge()
         tuned.model.sobert_tokenizer = tuned.tokenizer
         return tuned.model
 
