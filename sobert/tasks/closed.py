@@ -10,7 +10,7 @@ task = Classification(
     question="Will this Stack Overflow question stay open? If not, for which reason will it be closed?",
     reading={"notices": False},
     recipes={
-        "default": Recipe(learning_rate=4e-5, batch_size=8, epochs=3),
+        "default": Recipe(learning_rate=5e-5, batch_size=8, epochs=3),
         "quick": quick(learning_rate=5e-5, batch_size=8, epochs=4),
         "paper": paper(learning_rate=1e-5, batch_size=32, max_length=512, class_weights=False),
     },

@@ -7,7 +7,7 @@ task = Tagging(
     name="ner",
     recipes={
         "default": Recipe(learning_rate=1e-4, batch_size=8, epochs=4),
-        "quick": quick(learning_rate=1e-4, batch_size=8, epochs=5),
+        "quick": quick(learning_rate=1e-4, batch_size=8, epochs=3),
         "paper": paper(learning_rate=1e-4, batch_size=16, max_length=128, class_weights=True),
     },
 )

@@ -11,7 +11,7 @@ task = Classification(
     "low quality: LQ_EDIT if others must edit the question, LQ_CLOSE if it will be closed.",
     reading={"notices": False},
     recipes={
-        "default": Recipe(learning_rate=4e-5, batch_size=16, epochs=2),
+        "default": Recipe(learning_rate=5e-5, batch_size=8, epochs=2),
         "quick": quick(learning_rate=5e-5, batch_size=16, epochs=2),
         "paper": paper(learning_rate=1e-5, batch_size=32, max_length=512, class_weights=False),
     },
