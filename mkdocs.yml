@@ -25,6 +25,7 @@ nav:
   - Reference:
       - api.md
       - results.md
+      - papers.md
       - architecture.md
 
 validation:

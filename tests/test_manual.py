@@ -64,6 +64,7 @@ def stand_ins(sample_dump, pretrained, tmp_path_factory):
         **dict.fromkeys(("tiny", "MODEL", "answerdotai/ModernBERT-base"), pretrained.path),
         **dict.fromkeys(("ana.csv", "ben.csv"), folder / "labelled.csv"),
         **dict.fromkeys(("posts.jsonl", "test.jsonl"), folder / "posts.jsonl"),
+        **dict.fromkeys(("linked.jsonl", "labelled.jsonl", "questions.jsonl"), ROOT / "tests/dosa/linked.jsonl"),
         "iota.stackexchange.com.7z": site.pack(),
         "corpus": write_corpus(dump).path,
         "posts.csv": ROOT / "examples" / "obsoletion.csv",

@@ -1,5 +1,6 @@
 """Each notebook runs in a real kernel, from a copy of examples/, with its settings made small."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -55,3 +56,12 @@ def test_the_four_tasks(run_notebook, pretrained):
 def test_the_obsolete_answers(run_notebook, pretrained):
     html, _ = run_notebook("4-obsolete-answers", BACKBONE=str(pretrained), TRAINING={"num_train_epochs": 8})
     assert "called_obsolete" in html
+
+
+@pytest.mark.slow
+def test_alignment_with_and_without_the_trie(run_notebook, repository):
+    site = str(repository / "tests" / "dosa" / "site")
+    html, _ = run_notebook("3-alignment", DOCS=site, TRAINING={"supervision": "windows", "max_steps": 1})
+    assert "<ol>" in html
+    with_the_trie = re.findall(r"<td>(True|False)</td>\s*</tr>", html)
+    assert with_the_trie == ["True"] * 5
