@@ -19,7 +19,7 @@ _PERSONAL_COLUMNS = re.compile(
     re.I,
 )
 
-_CODE = r"<(?P<tag>code|pre)\b.*?(?:</(?P=tag)>|\Z)|^ {0,3}```.*?(?:```|\Z)|`[^`\n]*`"
+_CODE = r"<(?P<tag>code|pre)\b(?:(?!<(?P=tag)\b).)*?</(?P=tag)>|^ {0,3}```.*?(?:```|\Z)|`[^`\n]*`"
 _INDENTED_CODE = r"|^(?: {4}|\t)[^\n]*"
 # Not an e-mail address, a scoped package such as @angular/core, or a call such as @app.route("/").
 _MENTION = r"|(?P<mention>(?<![\w@\\])@\w++(?:[.'\u2019-](?!s\b)\w++)*+(?!/\w|\([\"')]))"

@@ -12,6 +12,7 @@ from sobert.hub.privacy import public_settings, without_names
         ("@Jon.Doe-2, thanks (@José's idea).", "@user, thanks (@user's idea)."),
         ("An answer<RS>@O'Neil no", "An answer<RS>@user no"),
         ("<p>As @Ann says:</p>\n<ul>\n    <li>@Bo</li></ul>", "<p>As @user says:</p>\n<ul>\n    <li>@user</li></ul>"),
+        ("Use a <pre> tag<RS>@Ann or <code>@x</code>", "Use a <pre> tag<RS>@user or <code>@x</code>"),
         ("a lone ` and @Ann", "a lone ` and @user"),
         ("@Ann/@Bo: no. @Cy(the asker) agrees", "@user/@user: no. @user(the asker) agrees"),
         ('<a href="https://stackoverflow.com/users/7/ann-lee" rel="x">Ann Lee</a>', '<a href="https://stackoverflow.com/users/7">user</a>'),
