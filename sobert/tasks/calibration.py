@@ -32,7 +32,7 @@ def divide_logits(network: Any, temperature: float) -> None:
     layers = [part for part in network.modules() if isinstance(part, torch.nn.Linear)]
     last = next(layer for layer in reversed(layers) if layer.out_features == network.config.num_labels)
     for parameter in last.parameters():
-        parameter /= temperature
+        parameter.div_(temperature)
 
 
 def rate_correction(assumed: Mapping[str, float], rates: Mapping[str, float] | str) -> np.ndarray:

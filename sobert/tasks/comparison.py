@@ -78,7 +78,8 @@ def compare(
     `prompted` are instruction models, local or at `endpoint`, asked zero- and three-shot about `samples` of those rows.
     `options` are `finetune`'s. `out` gets the table and the plot; a run into the same folder redoes only what changed.
     """
-    models, prompted = ([names] if isinstance(names, str | Path) else list(names) for names in (models, prompted))
+    models = [models] if isinstance(models, str | Path) else models
+    prompted = [prompted] if isinstance(prompted, str) else prompted
     if unknown := [name for name in data if name not in tasks.POST_TASKS]:
         raise InputError(f"{unknown[0]!r} is not a task; use {', '.join(tasks.POST_TASKS)}.")
     if not data or not (models or prompted) or samples < 1:

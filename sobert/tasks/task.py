@@ -186,8 +186,8 @@ class Task(ABC):
         model, examples = model or recipe.model, splits["train"]
         if not isinstance(model, str | os.PathLike):
             raise InputError(f"The model is a {type(model).__name__}; save it, and give its folder or its Hub id.")
-        manifest = {"task": self.name, "base_model": public_name(model), "preset": preset, "lora": bool(lora)}
-        manifest |= self.learn_from(examples, recipe)
+        origin = {"task": self.name, "base_model": public_name(model), "preset": preset, "lora": bool(lora)}
+        manifest: dict[str, Any] = origin | self.learn_from(examples, recipe)
         self.check_labels(manifest["labels"], splits.get("validation", []))
         if not any(post_text(example) for example in examples):
             raise InputError(f"The rows from {examples[0].place} on hold no text; fill `text`, or `title` and `body`.")
