@@ -70,6 +70,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"sobert: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("sobert: interrupted; run the same command again to go on.", file=sys.stderr)
+        print("sobert: interrupted; run the same command again, and it reuses what it had stored.", file=sys.stderr)
         return 130
     return 0

@@ -20,9 +20,13 @@ CSV_SUFFIXES = (".csv", ".tsv")
 SUFFIXES = (*JSON_SUFFIXES, *CSV_SUFFIXES, ".parquet")
 
 # A CSV's header is its first row that names one of these.
-_HEADER_NAMES = frozenset({"id", "text", "title", "body", "bodymarkdown", "label"})
+_HEADER_NAMES = frozenset({"id", "text", "title", "body", "bodymarkdown", "label", "tokens"})
 _HEADER_SEARCH_LINES = 30
-_SPLITS = {"train": "train", "test": "test", **dict.fromkeys(("dev", "val", "valid", "validation"), "validation")}
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 _BLOCK_BYTES = 2**20
 _SEPARATORS = ",;\t|"
 

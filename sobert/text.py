@@ -18,6 +18,19 @@ from sobert.errors import InputError
 
 FORMATS = ("html", "markdown", "comment", "plain")
 Post = str | Mapping[str, Any]
+_OTHER_BODY_NAMES = frozenset(
+    {
+        "content",
+        "question",
+        "description",
+        "html",
+        "markdown",
+        "body_html",
+        "body_markdown",
+        "question_body",
+        "text_pair",
+    }
+)
 
 RS, CODE_START, CODE_END, URL, EMAIL = MARKERS = ("<RS>", "<code>", "</code>", "[URL]", "[EMAIL]")
 PAD, CLS, SEP, MASK = CONTROL_TOKENS = ("[PAD]", "[CLS]", "[SEP]", "[MASK]")
@@ -111,6 +124,10 @@ def post_parts(post: Post, format: str | None = None) -> tuple[str, str, str | N
     if not isinstance(post, Mapping) or not {"text", "title", "body", "bodymarkdown"} & post.keys():
         found = ", ".join(map(str, post)) if isinstance(post, Mapping) else type(post).__name__
         raise InputError(f"{place} has no `text`, nor `title` and `body` (found: {found}); name its columns so.")
+    # A title alone is a post, but not beside a column that is plainly its body.
+    for name in _OTHER_BODY_NAMES & post.keys():
+        if name == "text_pair" or not {"text", "body", "bodymarkdown"} & post.keys():
+            raise InputError(f"{place} has `{name}`, which would go unread; name its columns `title` and `body`.")
     if post.get("bodymarkdown"):
         format = "markdown"
     title, body = post.get("title") or "", post.get("text") or post.get("body") or post.get("bodymarkdown") or ""

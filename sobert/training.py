@@ -23,6 +23,8 @@ from sobert.model.loading import quietly
 from sobert.storage import StrPath, atomic_directory, is_first_process
 
 logger = logging.getLogger(__name__)
+# accelerate imports DeepSpeed wherever it is installed, even for a run that does not use it.
+logging.getLogger("DeepSpeed").addFilter(lambda record: "Setting accelerator to CPU" not in record.getMessage())
 Arguments = TypeVar("Arguments")
 
 _UNSUPPORTED = {

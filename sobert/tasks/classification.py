@@ -48,7 +48,7 @@ class Classification(Task):
 
     def target(self, row: Record) -> dict[str, Any]:
         label = next((str(row[name]).strip() for name in self.label_columns if row.get(name) is not None), "")
-        if not label:
+        if label in ("", "nan"):
             raise InputError(
                 f"{row.place} has no label; give each row one, under `{'` or `'.join(self.label_columns)}`."
             )

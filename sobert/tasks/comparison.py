@@ -84,6 +84,8 @@ def compare(
         raise InputError(f"{unknown[0]!r} is not a task; use {', '.join(tasks.POST_TASKS)}.")
     if not data or not (models or prompted) or samples < 1:
         raise InputError("There is nothing to compare; give a task's data, a model, and at least one sample.")
+    if not models and "ner" in data:
+        raise InputError("Only the classifiers are prompted; give a model to fine-tune for ner, or leave it out.")
     if out:
         check_output_directory(out, MANIFEST)
     seed, format = options.get("seed", SEED), options.pop("format", None)

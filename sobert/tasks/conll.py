@@ -25,7 +25,10 @@ _CODE_MARK_COLUMN = 3
 def read_conll(path: Path) -> Iterator[Record]:
     """Each sentence, its words joined by spaces, with its entities and its code marks as character spans."""
     thread = post = None
-    lines = enumerate(read_text(path).split("\n"), 1)
+    content = read_text(path)
+    # One such line only opens the file, whose sentences must not all count as one post.
+    has_posts = content.count("-DOCSTART-") != 1
+    lines = enumerate(content.split("\n"), 1)
     for is_sentence, group in groupby(lines, key=lambda line: bool(line[1].strip())):
         if not is_sentence:
             continue
@@ -36,7 +39,7 @@ def read_conll(path: Path) -> Iterator[Record]:
         if words[0] in ("Question_ID", "Answer_to_Question_ID"):
             thread = words[-1]
         if _HEADER.fullmatch(words[0]):
-            post = f"{path.name}:{numbered[0][0]}"
+            post = f"{path.name}:{numbered[0][0]}" if has_posts else None
         elif _PLACEHOLDER not in text:
             code = [[span["start"], span["end"]] for span in spans_of_tags(words, marks)]
             row = {"text": text, "format": "plain", "thread_id": thread, "post": post, "code_spans": code}

@@ -40,6 +40,8 @@ def cross_validate(
     if not 2 <= folds <= count:
         raise InputError(f"Cannot make {folds} folds, with {count} rows of {rarest!r}; give from 2 to that many.")
 
+    if len(threads) < folds:
+        raise InputError(f"Cannot make {folds} folds of {len(threads)} threads; give fewer folds, or more threads.")
     groups = [number for number, thread in enumerate(threads) for _ in thread]
     splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=options.get("seed", SEED))
     names = ("model", "balanced", "tfidf", "tfidf_balanced")

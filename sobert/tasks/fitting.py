@@ -32,6 +32,8 @@ def arguments(config: Any, folder: Path, recipe: dict[str, Any], fields: dict[st
         "train_sampling_strategy": "random" if skips_padding else "group_by_length",
     }
     args = training_arguments(TrainingArguments, defaults | precision | recipe, fields)
+    if args.metric_for_best_model not in (None, "loss", "eval_loss"):
+        raise InputError("Only the loss is measured during training; leave `metric_for_best_model` out.")
     if args.resume_from_checkpoint and not Path(args.resume_from_checkpoint).is_dir():
         raise InputError(f"{args.resume_from_checkpoint} is not a folder; give a checkpoint to resume from.")
     return args

@@ -12,13 +12,16 @@ NOWHERE = -1
 
 _ATOM = re.compile(r"[^\W_]+|\S")
 _ENTITY = r"(?P<entity>&#?\w{1,32};)"
-_ADDRESS = r"\w{3,5}://[^\s<>\"`)]+"
+_ADDRESS = r"(?i:https?|ftps?)://[^\s<>\"`)]+"
 # What the model's text leaves out, and whose words must not be mistaken for the same words nearby.
 _HIDDEN = {
     "html": re.compile(rf"{_ENTITY}|</?[a-zA-Z!][^<>]*>|{_ADDRESS}"),
     "plain": re.compile(_ADDRESS),
 }
-_HIDDEN_IN_MARKDOWN = re.compile(rf"{_ENTITY}|</?(?:a|code|img|pre)\b[^<>]*>|\]\([^()\s]*\)|{_ADDRESS}")
+_HIDDEN_IN_MARKDOWN = re.compile(
+    rf"(?P<code>``[^\n]{{1,500}}?``|`[^`\n]+`)|{_ENTITY}|<(?:a|img)\s[^<>]*>|</?(?:code|pre)>|</a>"
+    rf"|\]\([^()\s]*\)|{_ADDRESS}"
+)
 
 
 def source_spans(text: str, post: str, format: str | None) -> np.ndarray:
@@ -47,6 +50,8 @@ def _visible(post: str, format: str) -> tuple[str, np.ndarray]:
     ends: list[int] = []
     done = 0
     for markup in _HIDDEN.get(format, _HIDDEN_IN_MARKDOWN).finditer(post):
+        if markup.lastgroup == "code":  # in which markup is text
+            continue
         shown = html.unescape(markup[0]) if markup.lastgroup == "entity" else " "
         pieces += [post[done : markup.start()], shown]
         starts += [*range(done, markup.start()), *[markup.start()] * len(shown)]

@@ -39,6 +39,13 @@ class _ForPosts:
 
         super().__init__(*parts, **options | {"tokenizer": _own_tokenizer(options)})
         self.tuned = model_of_pipeline(self.model, self.tokenizer)
+        task = self.tuned.manifest["task"]
+        if (task == "ner") != (self.stock is TokenClassificationPipeline):
+            right = "ner" if task == "ner" else "text-classification"
+            raise InputError(f'This model is for {task}; use pipeline("{right}").')
+
+    def save_pretrained(self, save_directory: Any, **options: Any) -> None:
+        self.tuned.save_pretrained(save_directory)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         return options, {}, {}

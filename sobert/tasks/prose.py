@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sobert.tasks.offsets import NOWHERE, source_spans
+from sobert.tasks.spans import code_spans_of, source_text
 from sobert.text import CODE, MARKER, Post, check_format, post_parts, to_text
 
 _CHUNK = re.compile(r"\S+")
@@ -48,12 +49,6 @@ class Prose:
         return passages
 
 
-def source_text(post: Post) -> str:
-    """The text that offsets count. A title comes first, on a line of its own."""
-    title, body, _ = post_parts(post)
-    return f"{title}\n{body}" if title else body
-
-
 def prose_of(post: Post, format: str | None = None) -> Prose:
     """The post less its code blocks. A row's `code_spans` mark code in a text that has no markup to do so."""
     title, body, format = post_parts(post, format)
@@ -69,7 +64,7 @@ def prose_of(post: Post, format: str | None = None) -> Prose:
     is_code = np.zeros(len(text), bool)
     for code in CODE.finditer(text):
         is_code[code.start() : code.end()] = True
-    if isinstance(post, Mapping) and (marked := post.get("code_spans")):
+    if isinstance(post, Mapping) and (marked := code_spans_of(post)):
         in_source = np.zeros(len(source_text(post)) + 1, bool)
         for start, end in marked:
             in_source[start:end] = True

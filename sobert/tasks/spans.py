@@ -3,13 +3,13 @@
 import ast
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 from sobert.errors import InputError
 from sobert.records import Record
-from sobert.tasks.prose import source_text
+from sobert.text import Post, post_parts
 
 BIO_TAG = re.compile(r"O|[BI]-\S+")
 _TAG_COLUMNS = ("ner_tags", "tags", "labels")
@@ -30,6 +30,20 @@ def entities_of(row: Record) -> list[dict[str, Any]]:
     if crossing := [second for first, second in pairwise(spans) if second["start"] < first["end"]]:
         raise InputError(f"{row.place} has an entity that overlaps another, {crossing[0]}; keep one of them.")
     return spans
+
+
+def code_spans_of(row: Mapping[str, Any]) -> list[list[int]]:
+    try:
+        return [[int(start), int(end)] for start, end in _as_list(row.get("code_spans"))]
+    except (TypeError, ValueError, SyntaxError):
+        place = getattr(row, "place", "A post")
+        raise InputError(f"{place} has unreadable `code_spans`; give a list of [start, end].") from None
+
+
+def source_text(post: Post) -> str:
+    """The text that offsets count. A title comes first, on a line of its own."""
+    title, body, _ = post_parts(post)
+    return f"{title}\n{body}" if title else body
 
 
 def _as_list(cell: Any) -> list[Any]:

@@ -1,5 +1,8 @@
 """Labelled data in any of its forms → train, validation and test examples."""
 
+import base64
+import hashlib
+import logging
 import os
 import random
 from collections import Counter
@@ -10,10 +13,13 @@ from typing import Any
 from sobert.errors import InputError
 from sobert.records import Record, as_rows, split_named
 
+logger = logging.getLogger(__name__)
+
 Splits = dict[str, list[Record]]
 UNSPLIT = "all"
 
 _VALIDATION_SHARE = 0.2
+_HASH_CHARACTERS = 8
 
 
 def read_splits(data: Any, read_file: Callable[[Path], Iterable[Record]], suffixes: tuple[str, ...]) -> Splits:
@@ -35,6 +41,9 @@ def read_splits(data: Any, read_file: Callable[[Path], Iterable[Record]], suffix
             splits.setdefault(split, []).extend(read_file(file))
     if not splits and len(files) != 1:
         raise InputError(f"{data} has no train, dev or test file; name the files so, or give one file.")
+    for file in files if splits else ():
+        if not split_named(file.name):
+            logger.warning("%s is left out, as its name does not start with the word train, dev or test", file)
     return splits or {UNSPLIT: list(read_file(files[0]))}
 
 
@@ -86,3 +95,18 @@ def hold_out(examples: list[Record], seed: int) -> Splits:
         for label, count in labels.items():
             wanted[label] -= count * fits
     return splits
+
+
+def text_hashes(examples: list[Record]) -> str:
+    """Enough to recognise these examples' texts again, and too little to recover them."""
+    return " ".join(sorted(set(map(_text_hash, examples))))
+
+
+def unseen(examples: list[Record], hashes: str) -> list[Record]:
+    seen = set(hashes.split())
+    return [example for example in examples if _text_hash(example) not in seen]
+
+
+def _text_hash(example: Record) -> str:
+    words = f"{example['title']} {example['text']}".split()  # saving a file again may change its line ends
+    return base64.b64encode(hashlib.sha256(ascii(words).encode()).digest()).decode()[:_HASH_CHARACTERS]

@@ -1,5 +1,6 @@
 """Tasks that mark spans of a post. The model tags each token as B-Type, I-Type or O."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
@@ -15,14 +16,16 @@ from sobert.records import SUFFIXES, Record, suffix_of
 from sobert.tasks.batches import Feature, logits_of
 from sobert.tasks.calibration import LEAST_EXAMPLES, fit_span_scores, span_chance
 from sobert.tasks.conll import read_conll
-from sobert.tasks.prose import Prose, Sentence, prose_of, source_text
+from sobert.tasks.prose import Prose, Sentence, prose_of
 from sobert.tasks.recipes import Recipe
 from sobert.tasks.results import Entities
-from sobert.tasks.spans import entities_of, joined, tokens_as_text
+from sobert.tasks.spans import code_spans_of, entities_of, joined, source_text, tokens_as_text
 from sobert.tasks.task import Task
 from sobert.tasks.tuned import TaskModel
 from sobert.tasks.windows import Window, decode, encode, gold_tags
 from sobert.text import Post
+
+logger = logging.getLogger(__name__)
 
 _CONLL_SUFFIXES = (".txt", ".conll", ".bio")
 
@@ -51,14 +54,17 @@ class Tagging(Task):
         return super()._example(row, format)
 
     def target(self, row: Record) -> dict[str, Any]:
-        return {"entities": entities_of(row), "code_spans": row.get("code_spans") or [], "post": row.get("post")}
+        return {"entities": entities_of(row), "code_spans": code_spans_of(row), "post": row.get("post")}
 
     def learn_from(self, examples: list[Record], recipe: Recipe) -> dict[str, Any]:
         types = sorted({entity["label"] for example in examples for entity in example["entities"]})
         if not types:
             raise InputError(f"No training row from {examples[0].place} on has an entity; add some.")
-        marked = (word.is_code for example in examples for word in chain(*prose_of(example).sentences))
-        reading = {} if recipe.as_published else {"context": True, "code_marks": any(marked)}
+        # A model is shown marks and neighbouring sentences only if its training data has them.
+        posts = [prose_of(post).sentences for post in _whole_posts(examples)]
+        context = sum(map(len, posts)) > 1.5 * len(posts)
+        code_marks = any(word.is_code for sentences in posts for word in chain(*sentences))
+        reading = {} if recipe.as_published else {"context": context, "code_marks": code_marks}
         return {"labels": ["O", *(f"{prefix}-{kind}" for kind in types for prefix in "BI")], "reading": reading}
 
     def check_labels(self, labels: list[str], examples: list[Record]) -> None:
@@ -68,6 +74,10 @@ class Tagging(Task):
         if found and found.keys().isdisjoint(types):
             label, example = found.popitem()
             raise InputError(f"{example.place} has the type {label!r}; use the model's: {', '.join(types)}.")
+        for label in sorted(found.keys() - types):
+            logger.warning(
+                "%s has the type %r, which the model lacks, so it counts as missed", found[label].place, label
+            )
 
     def features(self, tuned: TaskModel, examples: list[Record]) -> list[Feature]:
         """Each passage with its `views`: whole or in sentences, with its code marks or without, as posts come."""

@@ -20,8 +20,8 @@ from sobert.storage import StrPath, digest, public_name
 from sobert.tasks.batches import Feature
 from sobert.tasks.recipes import Recipe
 from sobert.tasks.results import Scores
-from sobert.tasks.splits import UNSPLIT, Splits, hold_out, read_splits
-from sobert.tasks.tuned import TaskModel, labelled_config, open_model, with_lora
+from sobert.tasks.splits import UNSPLIT, Splits, hold_out, read_splits, text_hashes, unseen
+from sobert.tasks.tuned import TaskModel, backbone_digest, labelled_config, open_model, with_lora
 from sobert.text import Post, check_format, post_parts, post_text
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 SEED = 42
+_HARMLESS_OVERLAP = 0.05
 _POSTS_AT_ONCE = 1024
 
 
@@ -143,22 +144,28 @@ class Task(ABC):
 
         options = {"lora": lora, "max_length": max_length, "class_weights": class_weights, "callbacks": callbacks}
         self.recipe(preset)
+        if "save_steps" in fields:
+            fields.setdefault("save_strategy", "steps")
         given, seed = self.examples(data, format), fields.get("seed", SEED)
         splits = self.for_training(given, seed, data)
         if not splits["validation"]:
-            logger.warning("%s has too few rows to hold any out, so the model is not scored", name_of(data))
+            logger.warning("%s has too few rows or threads to hold any out, so the model is not scored", name_of(data))
         if out and isinstance(model, str | os.PathLike) and Path(model).resolve().is_relative_to(Path(out).resolve()):
             raise InputError(f"{out} holds the model to fine-tune; give another folder to write to.")
 
         with output_directory(out, MANIFEST) if out else TemporaryDirectory() as folder:
-            tuned = self.fit(splits, model, Path(folder), preset=preset, **options, **fields)
+            # Checkpoints must outlive an interrupted run, whose folder is removed.
+            saves = out and fields.get("save_strategy", "no") != "no"
+            checkpoints = Path(f"{Path(out or '').resolve()}-checkpoints" if saves else folder)
+            tuned = self.fit(splits, model, checkpoints, preset=preset, **options, **fields)
             source = {"name": public_name(data)} if isinstance(data, str | os.PathLike) else {}
             sizes = {name: len(splits[name]) for name in ("train", "validation")}
             tuned.manifest.update(seed=seed, data=_fingerprint(given), training_data=source | sizes)
+            tuned.manifest["trained_on"] = text_hashes(splits["train"])
             if examples := self.as_evaluated(splits["validation"]):
                 outputs = self.outputs(tuned, examples)
                 self.calibrate(tuned, examples, outputs)
-                tuned.manifest["validation"] = Scores(self.scores(tuned, examples, outputs))
+                tuned.manifest["validation"] = Scores(self.scores(tuned, examples, outputs) | _overlap(tuned, examples))
             tuned.tell_tokenizer()
             if out:
                 tuned.write_to(Path(folder))
@@ -201,9 +208,13 @@ class Task(ABC):
         tokenizer.model_max_length = max_length or min(limit, recipe.max_length)
         set_seed(fields.get("seed", SEED))
         network = load_model(self.auto_class, model, config, new_head=True, dtype=torch.float32)
+        if lora:
+            manifest["backbone_digest"] = backbone_digest(network)
         tuned = TaskModel(with_lora(network, self.auto_class, lora) if lora else network, tokenizer, manifest)
 
         features = self.features(tuned, examples)
+        if not features:
+            raise InputError(f"The rows from {examples[0].place} on hold only code blocks; give posts with prose.")
         tokens = sum(len(feature["input_ids"]) for feature in features)
         args = fitting.arguments(
             config, folder, recipe.fields(config.hidden_size, len(features), tokens, bool(lora)), fields
@@ -248,11 +259,15 @@ class Task(ABC):
     ) -> Scores:
         """Scores on `split`, beside a trivial baseline's: by default on test, else on validation.
 
-        Given the very data that the model was fine-tuned on, it scores the part that was held out.
+        Given the data that the model was fine-tuned on, even reordered or edited, it scores the part that was held out.
         """
         tuned, splits = self._loaded(model, options, self.evaluate_options), self.examples(data, format)
         if _fingerprint(splits) == tuned.manifest.get("data"):
             splits = self.for_training(splits, tuned.manifest["seed"], data)
+        elif UNSPLIT in splits:
+            new = unseen(splits[UNSPLIT], tuned.manifest.get("trained_on", ""))
+            if 0 < len(new) < len(splits[UNSPLIT]) / 2:
+                splits = {"validation": new}
         split = split_named(split or "") or split or scored_split(splits)
         if not splits.get(split):
             raise InputError(f"{name_of(data)} has no {split} split; use one of {', '.join(splits)}.")
@@ -260,7 +275,7 @@ class Task(ABC):
         examples = self.as_evaluated(splits[split], **options)
         for_scores = {name: value for name, value in options.items() if name in self.predict_options}
         scores = self.scores(tuned, examples, self.outputs(tuned, examples), **for_scores)
-        return Scores({"task": self.name, "split": split, **scores})
+        return Scores({"task": self.name, "split": split, **scores, **_overlap(tuned, splits[split])})
 
     def predict(
         self, model: StrPath | TaskModel, posts: Post | Iterable[Post], format: str | None = None, **options: Any
@@ -282,6 +297,13 @@ class Task(ABC):
 
 def scored_split(splits: Splits) -> str:
     return next((name for name in ("test", "validation") if splits.get(name)), next(iter(splits)))
+
+
+def _overlap(tuned: TaskModel, examples: list[Record]) -> dict[str, int]:
+    count = len(examples) - len(unseen(examples, tuned.manifest.get("trained_on", "")))
+    if count > _HARMLESS_OVERLAP * len(examples):
+        logger.warning("The model trained on %d of these %d texts, so its scores are too high", count, len(examples))
+    return {"seen_in_training": count} if count else {}
 
 
 def name_of(data: Any) -> str:

@@ -14,7 +14,7 @@ from sobert.hardware import default_device
 from sobert.hub import Pushable
 from sobert.model.loading import load_config, load_model, load_tokenizer, save_model
 from sobert.saved import MANIFEST, saved_folder
-from sobert.storage import StrPath, atomic_directory, read_manifest, write_manifest
+from sobert.storage import StrPath, atomic_directory, digest, read_manifest, write_manifest
 from sobert.tasks import TOKENIZER_KEY
 
 FORMAT_VERSION = 2
@@ -86,6 +86,12 @@ def labelled_config(backbone: StrPath, labels: list[str]) -> Any:
     return config
 
 
+def backbone_digest(network: Any) -> str:
+    """Changes when the backbone is trained or replaced. A pooler may be new each time."""
+    weights = sorted(network.base_model.named_parameters())
+    return digest([values.flatten()[:8].tolist() for name, values in weights if "pooler" not in name])
+
+
 def with_lora(network: Any, auto_class: Any, lora: Any) -> Any:
     """`lora` is True or a `LoraConfig`. All that the backbone may lack is trained whole, and saved with the adapter."""
     from peft import LoraConfig, get_peft_model
@@ -124,7 +130,7 @@ def open_model(auto_class: Any, folder: Path, dtype: str = "float32", **hub_opti
     manifest = read_manifest(folder / MANIFEST, "task", FORMAT_VERSION)
     del manifest["format"], manifest["version"]
     if manifest.get("lora"):
-        model = _open_adapter(auto_class, folder, manifest["labels"], dtype, hub_options)
+        model = _open_adapter(auto_class, folder, manifest, hub_options).to(checked_dtype(dtype))
     else:
         model = load_model(auto_class, folder, dtype=dtype)
     # Format 1 kept the labels in config.json alone.
@@ -132,7 +138,7 @@ def open_model(auto_class: Any, folder: Path, dtype: str = "float32", **hub_opti
     return TaskModel(model.to(default_device()).eval(), load_tokenizer(folder), manifest)
 
 
-def _open_adapter(auto_class: Any, folder: Path, labels: list[str], dtype: str, hub_options: dict[str, Any]) -> Any:
+def _open_adapter(auto_class: Any, folder: Path, manifest: dict[str, Any], hub_options: dict[str, Any]) -> Any:
     from peft import PeftModel
 
     try:
@@ -140,7 +146,10 @@ def _open_adapter(auto_class: Any, folder: Path, labels: list[str], dtype: str, 
             raise FileNotFoundError(f"it has no {_ADAPTER_WEIGHTS}")
         backbone = json.loads((folder / _ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"]
         backbone = _reachable(backbone, **{name: value for name, value in hub_options.items() if name != "revision"})
-        network = load_model(auto_class, backbone, labelled_config(backbone, labels), new_head=True, dtype=dtype)
+        config = labelled_config(backbone, manifest["labels"])
+        network = load_model(auto_class, backbone, config, new_head=True, dtype=torch.float32)
+        if backbone_digest(network) != manifest["backbone_digest"]:
+            raise ValueError(f"{backbone} has changed since the adapter was trained")
         return PeftModel.from_pretrained(network, str(folder))
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
         reason = first_line(error).partition(";")[0]

@@ -1,8 +1,11 @@
 """Words → the token sequences that a tagger reads, and its logits → entities."""
 
 import re
+import sys
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -73,9 +76,11 @@ def _window(encoding: Any, places: np.ndarray, inside_name: np.ndarray) -> Windo
 
 
 def gold_tags(window: Window, entities: list[dict[str, Any]], numbers: dict[str, int], unknown: int) -> np.ndarray:
-    """The tag of each of the author's tokens. `unknown` stands for a type that the model lacks."""
+    """The tag of each of the author's tokens. `entities` are in order; `unknown` is for a type the model lacks."""
     tags = np.zeros(len(window.tagged), np.int64)
-    for entity in entities:
+    first = bisect_right(entities, window.places[:, 0].min(initial=sys.maxsize), key=itemgetter("end"))
+    past = bisect_left(entities, window.places[:, 1].max(initial=0), key=itemgetter("start"))
+    for entity in entities[first:past]:
         inside = np.flatnonzero((window.places[:, 0] < entity["end"]) & (entity["start"] < window.places[:, 1]))
         tags[inside] = numbers.get(f"I-{entity['label']}", unknown)
         tags[inside[:1]] = numbers.get(f"B-{entity['label']}", unknown)

@@ -70,8 +70,8 @@ def test_the_trainer_can_evaluate_and_keep_the_best_epoch(pretrained, labelled, 
         "save_strategy": "epoch",
         "load_best_model_at_end": True,
     }
-    obsoletion.finetune(labelled, pretrained, out=tmp_path, num_train_epochs=2, **options)
-    state = json.loads((tmp_path / "checkpoint-10" / "trainer_state.json").read_text())
+    obsoletion.finetune(labelled, pretrained, out=tmp_path / "out", num_train_epochs=2, **options)
+    state = json.loads((tmp_path / "out-checkpoints" / "checkpoint-10" / "trainer_state.json").read_text())
     assert state["best_metric"] == min(entry.get("eval_loss", 9) for entry in state["log_history"]) < 0.8
 
 
@@ -84,6 +84,8 @@ def test_a_task_model_can_start_another_task(classifier, tmp_path):
     ("row", "message"),
     [
         ({"text": "a"}, "line 2 has no label"),
+        ({"text": "a", "label": float("nan")}, "line 2 has no label"),
+        ({"title": "a", "content": "b", "label": "obsolete"}, "line 2 has `content`, which would go unread"),
         ({"content": "a", "label": "obsolete"}, "line 2 has no `text`"),
         ({"text": "a", "label": "maybe"}, "line 2 has the label 'maybe'; use one of not obsolete, obsolete"),
     ],
@@ -183,3 +185,11 @@ def test_results_escape_their_text(pretrained):
     for result in quality.predict(model, "a"), scores:
         assert "<td>&lt;b&gt;</td>" in result._repr_html_()
     scores.plot_confusion().savefig(io.BytesIO())
+
+
+def test_training_rows_are_never_scored_silently(classifier, posts, caplog):
+    rows = list(posts(100, seed=0))
+    assert obsoletion.evaluate(classifier, rows[::-1])["examples"] == 20
+    mixed = obsoletion.evaluate(classifier, rows[:20] + [row | {"text": row["text"] + "!"} for row in rows[:30]])
+    assert 10 < mixed["seen_in_training"] <= 20
+    assert "too high" in caplog.text

@@ -1,6 +1,15 @@
+import shutil
+from functools import partial
+
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification, AutoModelForTokenClassification, pipeline
+from transformers import (
+    AutoConfig,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    TrainerCallback,
+    pipeline,
+)
 
 from sobert import InputError
 from sobert.cli import main
@@ -42,6 +51,27 @@ def test_a_weighted_step_does_not_depend_on_how_it_is_cut(pretrained):
 
     torch.testing.assert_close(bias(1, True), bias(8, True), atol=0.02, rtol=0)
     assert bias(8, False)[0] > bias(8, True)[0] + 0.1
+
+
+def test_an_adapter_refuses_a_changed_backbone(pretrained, labelled, classifier, tmp_path):
+    backbone = shutil.copytree(pretrained.path, tmp_path / "backbone")
+    obsoletion.finetune(labelled, backbone, out=tmp_path / "adapter", lora=True, max_steps=1)
+    shutil.copy(classifier / "model.safetensors", backbone)
+    with pytest.raises(InputError, match="has changed since the adapter was trained"):
+        obsoletion.load_model(tmp_path / "adapter")
+
+
+def test_an_interrupted_run_keeps_its_checkpoints_and_resumes(pretrained, labelled, tmp_path):
+    class Interrupt(TrainerCallback):
+        def on_save(self, *parts, **named):
+            raise KeyboardInterrupt
+
+    run = partial(obsoletion.finetune, labelled, pretrained, max_steps=4, save_steps=2)
+    with pytest.raises(KeyboardInterrupt):
+        run(out=tmp_path / "out", callbacks=[Interrupt()])
+    assert [path.name for path in tmp_path.iterdir()] == ["out-checkpoints"]
+    resumed = run(resume_from_checkpoint=str(tmp_path / "out-checkpoints" / "checkpoint-2"))
+    assert resumed.manifest["validation"]["log_loss"] == pytest.approx(run().manifest["validation"]["log_loss"])
 
 
 def test_the_paper_preset_has_the_papers_values():

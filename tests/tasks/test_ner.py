@@ -11,6 +11,7 @@ from transformers import pipeline
 
 from sobert import InputError
 from sobert.tasks import ner
+from sobert.tasks.conll import read_conll
 from sobert.tasks.prose import prose_of, split_chunk
 
 NAMES = {"Language": ["C++", "Python", "Java"], "Library_Function": ["os.path.join", "json.loads"]}
@@ -84,7 +85,9 @@ def test_the_corpus_and_the_score_match_the_reference_scorer(shared_data, pretra
     (tmp_path / "said.jsonl").write_text("\n".join(said))
     theirs = scorer(tmp_path / "said.jsonl")[0]["f1"]
     assert theirs > 0.05
-    assert ner.evaluate(model, gold, code_marks=bool(flags))["span_f1"] == pytest.approx(theirs, abs=2e-3)
+    assert ner.evaluate(model, {"test": read_conll(gold)}, code_marks=bool(flags))["span_f1"] == pytest.approx(
+        theirs, abs=2e-3
+    )
 
 
 def words(post):
@@ -125,10 +128,24 @@ def test_every_form_of_entities_gives_the_same_spans(tmp_path):
     tagged = Dataset.from_dict({"tokens": [["use", "Python", "3"]], "ner_tags": [[0, 1, 2]]})
     tagged = tagged.cast_column("ner_tags", List(ClassLabel(names=["O", "B-Language", "I-Language"])))
     (tmp_path / "a.csv").write_text(f'text,entities\nuse Python 3,"{spans}"\n')
-    for data in tagged, tmp_path / "a.csv", [{"text": "use Python 3", "entities": spans}]:
+    (tmp_path / "b.csv").write_text("tokens;ner_tags\n['use', 'Python', '3'];['O', 'B-Language', 'I-Language']")
+    for data in tagged, tmp_path / "a.csv", tmp_path / "b.csv", [{"text": "use Python 3", "entities": spans}]:
         assert ner.load(data)["train"][0]["entities"] == spans
 
 
 def test_another_scheme_of_types_is_refused(model):
     with pytest.raises(InputError, match="Row 1 has the type 'PER'; use the model's: Function, Language"):
         ner.evaluate(model, [{"text": "Ada", "entities": [{"start": 0, "end": 3, "label": "PER"}]}])
+
+
+@pytest.mark.parametrize("code", ["<img>", "<a href=x>", "&nbsp;", "handlers[name](arg)", "file:///tmp/a.txt"])
+def test_markup_inside_inline_code_has_its_place(code):
+    post = f"See [this](http://a.b) `{code}` here"
+    prose = prose_of(post)
+    marked = [word for word in prose.sentences[0] if word.is_code]
+    assert post[prose.places[marked[0].start, 0] : prose.places[marked[-1].start + len(marked[-1].text) - 1, 1]] == code
+
+
+def test_a_file_with_one_document_start_is_still_split(tmp_path):
+    (tmp_path / "a.txt").write_text("-DOCSTART- O\n\n" + "".join(f"v{n} B-Version\n\n" for n in range(10)))
+    assert ner.load(tmp_path / "a.txt").num_rows == {"train": 8, "validation": 2}

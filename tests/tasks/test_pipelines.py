@@ -41,3 +41,10 @@ def test_results_have_the_stock_shapes(classifier):
 @pytest.mark.parametrize("task", ["text-classification", "token-classification"])
 def test_other_models_get_the_stock_pipeline(pretrained, task):
     assert type(pipeline(task, str(pretrained.path))).__module__.startswith("transformers.")
+
+
+def test_a_saved_pipeline_opens_and_the_wrong_one_is_named(classifier, tmp_path):
+    pipeline("text-classification", str(classifier)).save_pretrained(tmp_path / "saved")
+    assert obsoletion.predict(tmp_path / "saved", POSTS) == obsoletion.predict(classifier, POSTS)
+    with pytest.raises(ValueError, match="text-classification"):
+        pipeline("ner", str(classifier))
