@@ -63,7 +63,7 @@ def main():
         model = DOSAModel.from_docs(Docs.load(arguments.docs), arguments.model)
     else:
         model = Aligner.from_pretrained(arguments.model).dosa
-    texts = [Question.read(row).text for row in islice(read_records(arguments.questions), arguments.count)]
+    texts = [model.text_of(Question.read(row)) for row in islice(read_records(arguments.questions), arguments.count)]
     model.rank("warm up")
     for top_k in arguments.top_k:
         ours, wall, cpu = timed(lambda text, top_k=top_k: model.rank(text, top_k)[0][0], texts)

@@ -94,16 +94,19 @@ def ablate(
     for model, name in zip(models, names, strict=True):
         tuned = None if model in untrained else _trained(model, exam)
         dosa = recipe.untuned(docs, tuned.base_model if tuned else model)
-        rows[f"{name} + CD"] = exam.mark([dosa.rank(text, 1)[0][0].text for text in exam.texts(f"{name} + CD")])
+        dosa.titles_only = (tuned or dosa).titles_only
+        rows[f"{name} + CD"] = exam.mark([dosa.rank(text, 1)[0][0].text for text in exam.texts(dosa, f"{name} + CD")])
         if tuned is None:
             recipe.tune(tuned := dosa, docs)
             if out and is_first_process():
                 ranker = Ranker(docs)
                 ranker.add("dosa", LabelSignal(docs, tuned))
                 Aligner(ranker, {"base_model": tuned.base_model}).save_pretrained(kept[model])
-        written = [tuned.generate(text, constrained=False) for text in exam.texts(f"{name} + WK")]
+        written = [tuned.generate(text, constrained=False) for text in exam.texts(tuned, f"{name} + WK")]
         rows[f"{name} + WK"] = exam.mark(written, free=True)
-        rows[f"DOSA({name})"] = exam.mark([tuned.rank(text, 1)[0][0].text for text in exam.texts(f"DOSA({name})")])
+        rows[f"DOSA({name})"] = exam.mark(
+            [tuned.rank(text, 1)[0][0].text for text in exam.texts(tuned, f"DOSA({name})")]
+        )
     return Ablation(rows, len(exam.questions), exam.unresolved)
 
 
@@ -123,8 +126,8 @@ class _Exam:
         self.questions = [Question.read(row, format) for row, found in zip(rows, links, strict=True) if found]
         self.gold = [[self.labels[target.node].text for target in targets_of(docs, found)] for found in links if found]
 
-    def texts(self, job: str) -> Iterator[str]:
-        return (question.text for question in tqdm(self.questions, job, unit="question", delay=2, leave=False))
+    def texts(self, model: DOSAModel, job: str) -> Iterator[str]:
+        return map(model.text_of, tqdm(self.questions, job, unit="question", delay=2, leave=False))
 
     def mark(self, answers: list[str], *, free: bool = False) -> dict[str, dict[str, float]]:
         """Precision and recall are means over the gold labels. Of several right answers, the one given is the gold."""

@@ -47,7 +47,7 @@ class LabelSignal(Signal):
 
     def rank(self, question: Question, top_k: int) -> tuple[list[int], list[float]]:
         chances: dict[int, float] = {}
-        for label, chance in self.model.rank(question.text, top_k):
+        for label, chance in self.model.rank(self.model.text_of(question), top_k):
             chances.setdefault(self.nodes[label.link], chance)  # a menu's heading lands on its first page
         return list(chances), list(chances.values())
 

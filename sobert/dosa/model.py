@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM, PreTrainedModel, PreTrainedTokeni
 
 from sobert.dosa.decoding import LabelSearch
 from sobert.dosa.docs import Docs
+from sobert.dosa.question import Question
 from sobert.dosa.trie import LabelTrie, TrieLogitsProcessor
 from sobert.dosa.windows import Label, label_nodes
 from sobert.errors import InputError
@@ -24,7 +25,7 @@ FORMAT_VERSION = 1
 PROMPT = "\nSection:"
 MAX_LENGTH = 48
 TOKEN_CHARACTERS = 50  # no token is longer, so the rest of a huge text need not be tokenized
-_SETTINGS = ("prompt", "max_length", "base_model")
+_SETTINGS = ("prompt", "max_length", "titles_only", "base_model")
 
 
 class DOSAModel(Pushable):
@@ -38,6 +39,7 @@ class DOSAModel(Pushable):
         *,
         prompt: str = PROMPT,
         max_length: int = MAX_LENGTH,
+        titles_only: bool = False,
         base_model: str | None = None,
     ) -> None:
         self.language_model = language_model
@@ -45,6 +47,7 @@ class DOSAModel(Pushable):
         self.labels = list(labels)
         self.prompt = prompt
         self.max_length = max_length
+        self.titles_only = titles_only
         self.base_model = base_model
         self.trie = LabelTrie.from_labels([label.text for label in self.labels], tokenizer, prompt)
         self._search = LabelSearch(language_model, self.trie)
@@ -79,6 +82,10 @@ class DOSAModel(Pushable):
     def logits_processor(self) -> TrieLogitsProcessor:
         """For calling `language_model.generate` yourself, on prompts from `encode`."""
         return TrieLogitsProcessor(self.trie)
+
+    def text_of(self, question: Question) -> str:
+        """What to give the model. One that learned from titles does worse when a body follows."""
+        return question.title if self.titles_only and question.title else question.text
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's prompt: its first tokens, then the cue after which a label follows."""

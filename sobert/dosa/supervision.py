@@ -62,14 +62,12 @@ def weak_examples(docs: Docs, depth: int = 2, supervision: str = "questions", se
     return [*(Example(window.text, {window.label: 1}) for window in kept), *_lookalikes(docs, labels, seed)]
 
 
-def linked_examples(
-    questions: Sequence[Question], targets: Sequence[list[Target]], labels: list[Label]
-) -> list[Example]:
+def linked_examples(texts: Sequence[str], targets: Sequence[list[Target]], labels: list[Label]) -> list[Example]:
     """`labels` has each node's label."""
     counts = (Counter(labels[target.node] for target in found[:LABELS_A_TEXT]) for found in targets)
     return [
-        Example(question.text, {label: times / count.total() for label, times in count.items()}, whole=False)
-        for question, count in zip(questions, counts, strict=True)
+        Example(text, {label: times / count.total() for label, times in count.items()}, whole=False)
+        for text, count in zip(texts, counts, strict=True)
     ]
 
 

@@ -74,7 +74,8 @@ class Recipe:
 
     def untuned(self, docs: Docs, name: str | Path | None = None) -> DOSAModel:
         model = DOSAModel.from_docs(docs, name or DEFAULT_MODEL, depth=self.depth)
-        _upper_layers(model.language_model, self.frozen_layers)
+        _upper_layers(model.language_model, self.frozen_layers)  # refuses a wrong number
+        model.titles_only = self.supervision == "questions"
         return model
 
     def tune(
@@ -82,7 +83,8 @@ class Recipe:
     ) -> None:
         """Train on the docs' own text, and on linked questions if there are any."""
         examples = weak_examples(docs, self.depth, self.supervision, self.arguments.seed)
-        self.train(model, examples + linked_examples(questions, targets, label_nodes(docs, self.depth)))
+        texts = [model.text_of(question) for question in questions]
+        self.train(model, examples + linked_examples(texts, targets, label_nodes(docs, self.depth)))
 
     def train(self, model: DOSAModel, examples: Sequence[Example]) -> None:
         """Teach `model` to follow each text with its label."""

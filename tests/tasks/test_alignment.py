@@ -76,6 +76,9 @@ def test_dosa_learns_the_site_and_linked_questions(method, epochs, base, tmp_pat
     answers = alignment.predict(tmp_path / "out", questions)
     pages = [answer["links"][0].partition("#")[0] for answer in answers]
     assert (trained.method, pages) == (method, ["guide/care.html", "guide/tea.html", "guide/care.html"])
+    if method == "dosa":
+        with_body = alignment.predict(tmp_path / "out", {"title": questions[0], "body": "matcha matcha"})
+        assert with_body["scores"] == answers[0]["scores"]
     assert [answer["links"] for answer in answers] == [answer["links"] for answer in trained.align(questions)]
     for file in (tmp_path / "out").rglob("[!.]*.*"):
         assert file.suffix in (".json", ".safetensors")
