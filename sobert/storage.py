@@ -138,9 +138,17 @@ def atomic_file(out: StrPath) -> Iterator[Path]:
         partial.replace(target)
 
 
-def check_output_directory(out: StrPath, marker: str | None = None) -> None:
-    """Refuse `out` unless it is absent, empty, or an earlier output: one that holds the file `marker`."""
-    target = Path(out)
+def check_output_directory(out: StrPath, marker: str | None = None, *, in_place: bool = False) -> None:
+    """Refuse `out` unless it is absent, empty, or an earlier output: one that holds the file `marker`.
+
+    Unless it is written `in_place`, it must also be a folder that another can replace.
+    """
+    target = Path(out).resolve()
+    if not in_place and Path.cwd().is_relative_to(target):
+        raise InputError(f"{out} is the working folder or holds it; give a folder inside it to write to.")
+    nearest = next(folder for folder in target.parents if folder.exists())
+    if not in_place and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Cannot write to {out}, as {nearest} is no folder that you may change; give another.")
     if not target.exists():
         return
     if not target.is_dir():
@@ -160,8 +168,6 @@ def atomic_directory(out: StrPath, marker: str | None = None) -> Iterator[Path]:
     """
     check_output_directory(out, marker)
     target = Path(out).resolve()
-    if Path.cwd().is_relative_to(target):
-        raise InputError(f"{out} is the working folder or holds it; give a folder inside it to write to.")
     with _partial(target) as partial:
         partial.mkdir()
         yield partial

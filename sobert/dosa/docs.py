@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, urlsplit
+from urllib.request import url2pathname
 
 from tqdm.auto import tqdm
 
@@ -14,6 +15,7 @@ from sobert.dosa.contents import Contents
 from sobert.dosa.page import Node, Page, read_page
 from sobert.dosa.published import Published, from_canonical_urls
 from sobert.dosa.sites import Site, open_site
+from sobert.download import without_login
 from sobert.errors import InputError
 from sobert.storage import atomic_file, cache_directory, digest, file_identity, read_manifest, write_manifest
 
@@ -62,8 +64,12 @@ class Docs:
         """The same tree with its links under `base_url`."""
         if base_url is None:
             return self
-        if not re.match(r"(https?://[\w\[]|file:///)", base_url, re.IGNORECASE):
+        base_url = without_login(base_url)
+        if not re.match(r"https?://(\[[\da-f:.]+\]|\w[^/\[\]]*)(:\d+)?(/|$)|file:///", base_url, re.IGNORECASE):
             raise InputError(f"base URL {base_url!r} is not a URL: give one such as https://example.org/docs/")
+        if base_url.lower().startswith("file:"):  # a place on this machine, which is never saved with the tree
+            path = url2pathname(urlsplit(base_url).path).removesuffix("index.html")
+            return replace(self, base_url=None, directory_urls=False, folder=Path(path))
         same_site = urlsplit(base_url).netloc == urlsplit(self.base_url or "").netloc
         base_url = base_url.removesuffix("index.html").rstrip("/") + "/"
         return replace(self, base_url=base_url, directory_urls=self.directory_urls and same_site)

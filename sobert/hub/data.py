@@ -73,7 +73,7 @@ def file_contents(file: Path, staging: Path) -> Contents:
     tally = _Tally()
     with gzip.GzipFile(staging / "train.jsonl.gz", "wb", 6, mtime=0) as out:
         for record in read_records(file):
-            row = {name: without_names(record[name]) for name in public_columns(list(record))}
+            row = {name: without_names(record[name], name) for name in public_columns(list(record))}
             tally.add("train", list(row), 1, {name: [row[name]] for name in _COUNTED if name in row})
             out.write(json.dumps(row).encode() + b"\n")
     return _contents(tally, staging)
@@ -98,8 +98,9 @@ def _public_table(table: pa.Table) -> pa.Table:
     table = table.select(public_columns(table.column_names))
     for at, column in enumerate(table.schema):
         inner = getattr(column.type, "value_type", column.type)
-        if pa.types.is_string(inner) or pa.types.is_large_string(inner):
-            table = table.set_column(at, column, pa.array(without_names(table[at].to_pylist()), column.type))
+        if pa.types.is_string(inner) or pa.types.is_large_string(inner) or pa.types.is_nested(inner):
+            values = without_names(table[at].to_pylist(), column.name)
+            table = table.set_column(at, column, pa.array(values, column.type))
     return table
 
 

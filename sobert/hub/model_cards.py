@@ -21,12 +21,12 @@ _ALIGNMENT = {
     "Aligner": (
         "Links a question to the places in one documentation site that answer it.",
         "text-ranking",
-        f'align("{_POST}")["urls"][:3]',
+        'align("How do I install it?")["urls"][:3]',
     ),
     "DOSAModel": (
         "A language model that names the section of a documentation site that answers a question (DOSA).",
         "text-generation",
-        f'rank("{_POST}", top_k=3)',
+        'rank("How do I install it?", top_k=3)',
     ),
 }
 _HEADS = {

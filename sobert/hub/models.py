@@ -10,7 +10,7 @@ from sobert.errors import InputError
 from sobert.hub.cards import CARD
 from sobert.hub.model_cards import ADAPTER, PRETRAINING, model_card
 from sobert.hub.privacy import is_local, public_settings
-from sobert.hub.upload import Contents
+from sobert.hub.upload import OWN_FOLDERS, Contents
 from sobert.saved import FOREIGN_FILES, MANIFEST
 from sobert.storage import may_be_hub_id, written_files
 
@@ -27,7 +27,7 @@ _SETTINGS = (MANIFEST, PRETRAINING, ADAPTER, "config.json", "tokenizer_config.js
 _MODEL_FILES = (
     *(*_SETTINGS, "*.safetensors", "*.safetensors.index.json", "tokenizer.json", "special_tokens_map.json"),
     *("added_tokens.json", "vocab.json", "vocab.txt", "merges.txt", "*.model", "chat_template.jinja"),
-    *("labels.json", "loss.png"),
+    *("labels.json", "docs.json", "loss.png"),
 )
 # A trainer's state holds paths, and its checkpoints hold pickles.
 _KEPT_BACK = (*FOREIGN_FILES, ".*", "*/.*", "*checkpoint-*/*", "runs/*", "*trainer_state.json", CARD, f"*/{CARD}")
@@ -40,7 +40,8 @@ def folder_contents(folder: Path, base_model: str | None) -> Contents:
         raise InputError(f"{folder} holds no model, aligner, tokenizer or corpus; give a folder that sobert wrote.")
     if base_model is not None and not may_be_hub_id(base_model):
         raise InputError(f"The base model {base_model} is not an id on the Hub; upload it, and give its OWNER/NAME.")
-    names = written_files(folder) or [file.name for file in folder.iterdir() if _matches(file.name, _MODEL_FILES)]
+    found = (file for part in OWN_FOLDERS for file in (folder / part).glob("*") if _matches(file.name, _MODEL_FILES))
+    names = written_files(folder) or [file.relative_to(folder).as_posix() for file in found]
     files: dict[str, Path | bytes] = {
         name: folder / name for name in sorted(names) if not _matches(name, _KEPT_BACK) and (folder / name).is_file()
     }

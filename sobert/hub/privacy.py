@@ -66,13 +66,19 @@ def public_columns(names: list[str]) -> list[str]:
     return [name for name in names if not _PERSONAL_COLUMNS.fullmatch(name) and name not in says_who]
 
 
-def without_names(value: Any) -> Any:
-    """Text, or a list of texts, in which each `@mention` outside code and each link to a profile says `user`."""
+def without_names(value: Any, column: str = "") -> Any:
+    """Text, at any depth, in which each `@mention` outside code and each link to a profile says `user`.
+
+    A title has no code marks and addresses nobody, so its `@property` stays.
+    """
     if isinstance(value, list):
-        return [without_names(inner) for inner in value]
+        return [without_names(inner, column) for inner in value]
+    if isinstance(value, Mapping):
+        public = public_columns(list(value))
+        return {name: without_names(inner, name) if name in public else None for name, inner in value.items()}
     if not isinstance(value, str):
         return value
-    if "@" in value:
+    if "@" in value and column.lower() != "title":
         pattern = _MENTION_IN_HTML if detect_format(value) == "html" else _MENTION_IN_MARKDOWN
         value = pattern.sub(lambda found: "@user" if found["mention"] else found[0], value)
     if "/users/" in value:

@@ -17,6 +17,9 @@ from sobert.hub.cards import CARD, Card
 
 logger = logging.getLogger(__name__)
 
+OWN_FOLDERS = ("", "encoder", "model")
+"""Where our artefacts keep files. Any other folder of a repository is its owner's."""
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -76,9 +79,12 @@ class Repository:
             files = dict(contents.files)
             if not (contents.is_part and CARD in earlier and any(name.endswith(".safetensors") for name in earlier)):
                 files[CARD] = card.render(self._card_text(place, revision) if CARD in earlier else "").encode()
-            stale = [
-                name for name in earlier if name not in files and any(fnmatch(name, old) for old in contents.replaces)
-            ]
+            ours = (name for name in earlier if name not in files and name.rpartition("/")[0] in OWN_FOLDERS)
+            stale = [name for name in ours if any(fnmatch(name, old) for old in contents.replaces)]
+            if stale:
+                logger.info("Replacing an earlier upload's %s", ", ".join(stale))
+            if private is not False and self._api.repo_info(**place).private is False:
+                logger.warning("%s is public already, and stays so", url.repo_id)
             commit = self._api.create_commit(
                 **place,
                 operations=[*map(CommitOperationDelete, stale), *(CommitOperationAdd(*f) for f in files.items())],

@@ -33,7 +33,7 @@ class RunFolder:
         """That of the run in the folder, if any. A folder that holds anything else is refused."""
         if (self.path / MANIFEST).exists():
             return read_manifest(self.path / MANIFEST, "pretraining", FORMAT_VERSION)
-        check_output_directory(self.path, MANIFEST)
+        check_output_directory(self.path, MANIFEST, in_place=True)
         return None
 
     def check_is_same_run(self, settings: dict[str, Any]) -> None:

@@ -87,7 +87,7 @@ def compare(
     if not models and "ner" in data:
         raise InputError("Only the classifiers are prompted; give a model to fine-tune for ner, or leave it out.")
     if out:
-        check_output_directory(out, MANIFEST)
+        check_output_directory(out, MANIFEST, in_place=True)
     seed, format = options.get("seed", SEED), options.pop("format", None)
     # All that can be wrong with a name or a file shows before hours of training.
     jobs = [(task := tasks.module_of(name).task, _splits(task, given, format, seed)) for name, given in data.items()]

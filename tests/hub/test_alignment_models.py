@@ -2,8 +2,10 @@ import runpy
 import shutil
 
 import pytest
+from huggingface_hub import list_repo_files, snapshot_download, upload_file
 from transformers import AutoModelForCausalLM, GPT2Config
 
+import sobert
 from sobert.dosa import Aligner, Docs, DOSAModel
 from sobert.model.loading import load_tokenizer, save_model
 
@@ -22,6 +24,23 @@ def test_an_aligner(site, pretrained, uploaded):
     Aligner.from_docs(site, "bm25").push_to_hub("me/aligner")
     assert not [name for name in uploaded("me/aligner")[0] if name.endswith(".safetensors")]
     assert Aligner.from_pretrained("me/aligner", revision=first.oid).align(QUESTION) == aligner.align(QUESTION)
+
+
+def test_a_downloaded_aligner_goes_up_whole_and_spares_other_folders(site, pretrained, hub, tmp_path):
+    aligner = Aligner.from_docs(site, base_url="https://kettle.example/", encoder=pretrained.path)
+    aligner.push_to_hub("me/aligner")
+    upload_file(path_or_fileobj=b"theirs", path_in_repo="trials/model.safetensors", repo_id="me/aligner")
+    files = list_repo_files("me/aligner")
+    sobert.push_to_hub(snapshot_download("me/aligner", local_dir=tmp_path / "copy"), "me/aligner")
+    assert sorted(list_repo_files("me/aligner")) == sorted(files)
+
+
+def test_a_login_or_a_path_in_the_base_url_is_not_saved(site, tmp_path):
+    for base_url in "https://bob:secret@kettle.example/", (tmp_path / "secret").as_uri():
+        Docs.load(site, base_url=base_url).save_pretrained(tmp_path / "docs")
+        assert "secret" not in (tmp_path / "docs" / "docs.json").read_text("utf-8")
+    with pytest.raises(sobert.InputError, match="is not a URL"):
+        Docs.load(site, base_url="http://[x")
 
 
 def test_a_dosa_model(site, pretrained, uploaded, tmp_path):

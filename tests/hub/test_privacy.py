@@ -55,3 +55,8 @@ def test_settings_lose_paths_and_keep_the_rest(tmp_path):
 def test_a_label_stays_text_in_a_card():
     card = Card("t", "s", "pass", {"Labels": ["<img src=x>", "a|b\n# c", "[x](y)", "LQ_EDIT"]}, (), {}).render()
     assert "| Labels | &lt;img src=x&gt;, a\\|b # c, \\[x\\](y), LQ_EDIT |" in card
+
+
+def test_names_go_at_any_depth_and_a_title_keeps_its_decorators():
+    row = {"title": "What is @property?", "comments": [{"user_display_name": "Ann", "text": "@Bob thanks"}]}
+    assert without_names(row) == row | {"comments": [{"user_display_name": None, "text": "@user thanks"}]}
