@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from torch import Tensor, nn
 
 from sobert.dosa.arrays import read_arrays, write_arrays
@@ -18,6 +18,8 @@ from sobert.dosa.signals import Features
 
 COMBINER_FILE = "combiner.safetensors"
 CANDIDATES = 100
+#: About this share of linked places are no candidates. Uncorrected scores are flatter, and would give them far more.
+MOST_OUTSIDE = 0.1
 HIDDEN = 64
 EPOCHS, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 8, 64, 3e-3, 0.05
 LEVEL_SHARES = (1, 0.25, 0.25)  # of the place, its section and its page in the loss
@@ -77,14 +79,14 @@ class Combiner(nn.Module):
         return (values[..., 0] + (self.linear(scaled) + self.output(hidden))[..., 0]).log_softmax(-1)
 
     @torch.inference_mode()
-    def correct(self, features: Features, scores: Scores, places: Places) -> Scores:
-        """The candidates share out anew the chance that they had together."""
+    def chances(self, features: Features, scores: Scores, places: Places) -> Scores:
+        """Each node's chance. Those that are no candidates keep their order, and share what is left."""
         candidates = Candidates.of(features, self.names, scores, places)
-        corrected = scores.copy()
-        corrected[candidates.nodes] = self(torch.from_numpy(candidates.values)).numpy() + logsumexp(
-            scores[candidates.nodes]
-        )
-        return corrected
+        chances = softmax(scores)
+        chances[candidates.nodes] = 0
+        chances *= MOST_OUTSIDE / max(chances.sum(), MOST_OUTSIDE)
+        chances[candidates.nodes] = self(torch.from_numpy(candidates.values)).exp().numpy() * (1 - chances.sum())
+        return chances
 
     def fit(self, values: Tensor, gold: Tensor, held_out: int) -> None:
         """Keep the epoch that does best on the last `held_out` questions, which may be none of them."""

@@ -114,7 +114,7 @@ class Ranker:
 
     def chances(self, features: Features) -> Scores:
         scores = self.weigh(features)
-        return softmax(self.combiner.correct(features, scores, self.places) if self.combiner else scores)
+        return self.combiner.chances(features, scores, self.places) if self.combiner else softmax(scores)
 
     def rank(self, batch: Batch, top_k: int) -> Iterator[Ranking]:
         if self.parts in (("bm25",), ("dosa",)):  # the paper's baseline and its method, with nothing added

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sobert.dosa.methods import DOCS_PARTS
+from sobert.dosa.methods import DOCS_PARTS, LINKED_PARTS, PARTS
 
 WEIGHTS: dict[str, dict[str, float]] = {
     "bm25": {"bm25": 1.73, "section_bm25": 0.54, "page_bm25": 1.45},
@@ -29,7 +29,9 @@ HALVING_QUESTIONS = 3_000
 
 
 def weights_of(parts: Collection[str], linked_questions: int = 0) -> dict[str, float]:
-    factors = dict.fromkeys(DOCS_PARTS, 1 / (1 + (linked_questions / HALVING_QUESTIONS) ** 0.5))
-    if len(matching := {"bm25", "dense"} & set(parts)) == 1:
-        factors[matching.pop()] *= 2  # words and meaning share the evidence of a match
-    return {name: weight * factors.get(part, 1) for part in parts for name, weight in WEIGHTS[part].items()}
+    of_docs = 1 / (1 + (linked_questions / HALVING_QUESTIONS) ** 0.5)
+    factors = {part: of_docs if part in DOCS_PARTS else 1 for part in PARTS}
+    for pair in ({"bm25", "dense"}, set(LINKED_PARTS)):
+        if len(present := pair & set(parts)) == 1:  # each pair shares much of its evidence
+            factors[present.pop()] *= 2
+    return {name: weight * factors[part] for part in parts for name, weight in WEIGHTS[part].items()}

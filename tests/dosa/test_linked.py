@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sobert.dosa import Aligner
+from sobert.dosa import Aligner, Docs
+from sobert.dosa.combiner import CANDIDATES, Combiner
 from sobert.dosa.linked import LinkResolver
+from sobert.dosa.page import Node
 from sobert.dosa.places import Places
 from sobert.tasks import alignment
 
@@ -86,3 +88,11 @@ def test_a_ranking_keeps_both_the_sections_and_the_entries_in_order(docs, seed, 
     assert sections == sorted(sections, reverse=True)
     assert entries == sorted(entries, reverse=True)
     assert places.ranked_by_section(chances, 3, 1).scores == ranking.scores[:3]
+
+
+def test_thousands_of_unlikely_places_do_not_outweigh_the_candidates():
+    nodes = [Node("a.html", f"n{i}", "section" if i else "page", "n", 0 if i else None) for i in range(3000)]
+    scores = np.linspace(1, 0, len(nodes), dtype=np.float32)
+    chances = Combiner([]).chances({}, scores, Places(Docs(nodes)))
+    assert (chances[:CANDIDATES].sum(), chances.sum()) == pytest.approx((0.9, 1))
+    assert (np.diff(chances) < 0).all()
