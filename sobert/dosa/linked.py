@@ -30,6 +30,7 @@ class LinkResolver:
         self.docs = docs
         self.counts = dict.fromkeys(("found", "moved", "anchor_gone", "failed"), 0)
         self.pages = {node.page.lower(): node.page for node in docs}
+        self.folders = {folder for page in self.pages for folder in page.split("/")[:-1]}
         self.pages_with: dict[str, set[str]] = defaultdict(set)
         for node in docs:
             for anchor in (node.anchor, *node.aliases):
@@ -66,6 +67,8 @@ class LinkResolver:
         """The page that the longest ending of the path names. What comes before it is the version or the language."""
         folders = [name for name in path.lower().split("/") if name not in ("", ".")]
         for start in range(len(folders)):
+            if start and folders[start - 1] in self.folders:
+                continue  # a `tutorial/testing` that is gone is not `testing`
             ending = "/".join(folders[start:]).removesuffix(".html").removesuffix("/index")
             if ending == "index" and start:  # the front page of a part that is gone, as likely as the site's
                 break
