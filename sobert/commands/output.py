@@ -1,7 +1,6 @@
 """What the commands print: JSON for a program, and something readable for a terminal."""
 
 import json
-import logging
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -15,7 +14,6 @@ _LINKS_ON_A_TERMINAL = 5
 
 def libraries_on_stderr() -> AbstractContextManager[Any]:
     """DeepSpeed, which accelerate imports wherever it is installed, logs to standard output."""
-    logging.getLogger("DeepSpeed").addFilter(lambda record: "Setting accelerator to CPU" not in record.getMessage())
     return redirect_stdout(sys.stderr)
 
 

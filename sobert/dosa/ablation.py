@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,14 @@ from sobert.dosa.docs import Docs
 from sobert.dosa.labelled import Data, data_name, read_labelled, resolve_links
 from sobert.dosa.labels import LabelSignal
 from sobert.dosa.linked import targets_of
-from sobert.dosa.model import DEFAULT_MODEL, DOSAModel
+from sobert.dosa.model import DEFAULT_MODEL, LABELS_FILE, DOSAModel
 from sobert.dosa.question import Question
 from sobert.dosa.ranker import Ranker
 from sobert.dosa.training import Recipe
 from sobert.dosa.windows import SEPARATOR, label_nodes
 from sobert.errors import InputError
 from sobert.model.loading import load_config
-from sobert.saved import MANIFEST
+from sobert.saved import MANIFEST, saved_folder
 from sobert.storage import check_output_directory, is_first_process, public_name
 
 logger = logging.getLogger(__name__)
@@ -80,7 +81,8 @@ def ablate(
     names = [public_name(model) for model in models]
     if len(set(names)) < len(names):
         raise InputError(f"two of the models have the same name ({', '.join(names)}); rename a folder")
-    untrained = [model for model in models if not Path(model, MANIFEST).is_file()]
+    trained = {model: _trained_folder(model) for model in models}
+    untrained = [model for model in models if not trained[model]]
     kept = {model: Path(out, public_name(model).replace("/", "--")) for model in untrained} if out else {}
     for model in untrained:  # so that a wrong name does not show hours into the run
         load_config(model)
@@ -92,16 +94,23 @@ def ablate(
     found = bm25.rank(bm25.batch(exam.questions), 1)
     rows = {"BM25": exam.mark([exam.labels[ranking.nodes[0]].text for ranking in found])}
     for model, name in zip(models, names, strict=True):
-        tuned = None if model in untrained else _trained(model, exam)
-        dosa = recipe.untuned(docs, tuned.base_model if tuned else model)
-        dosa.titles_only = (tuned or dosa).titles_only
-        rows[f"{name} + CD"] = exam.mark([dosa.rank(text, 1)[0][0].text for text in exam.texts(dosa, f"{name} + CD")])
+        tuned = _trained(saved, exam) if (saved := trained[model]) else None
+        if tuned and "/" not in (tuned.base_model or ""):
+            logger.warning("%s was tuned from a local model, so it has no CD row; give that model too", model)
+        else:
+            dosa = recipe.untuned(docs, tuned.base_model if tuned else model)
+            dosa.titles_only = (tuned or dosa).titles_only
+            rows[f"{name} + CD"] = exam.mark(
+                [dosa.rank(text, 1)[0][0].text for text in exam.texts(dosa, f"{name} + CD")]
+            )
         if tuned is None:
             recipe.tune(tuned := dosa, docs)
             if out and is_first_process():
                 ranker = Ranker(docs)
                 ranker.add("dosa", LabelSignal(docs, tuned))
-                Aligner(ranker, {"base_model": tuned.base_model}).save_pretrained(kept[model])
+                Aligner(ranker, {"base_model": tuned.base_model, "training_data": recipe.summary()}).save_pretrained(
+                    kept[model]
+                )
         written = [tuned.generate(text, constrained=False) for text in exam.texts(tuned, f"{name} + WK")]
         rows[f"{name} + WK"] = exam.mark(written, free=True)
         rows[f"DOSA({name})"] = exam.mark(
@@ -155,8 +164,16 @@ class _Exam:
         return marks
 
 
-def _trained(folder: str | Path, exam: _Exam) -> DOSAModel:
-    model = Aligner.from_pretrained(folder).dosa
+def _trained_folder(name: str | Path) -> Path | None:
+    """The folder of an aligner or of a DOSA model, on disk or on the Hub. None for anything else."""
+    for marker in (MANIFEST, LABELS_FILE):
+        with suppress(InputError):
+            return saved_folder(name, marker)
+    return None
+
+
+def _trained(folder: Path, exam: _Exam) -> DOSAModel:
+    model = Aligner.from_pretrained(folder).dosa if (folder / MANIFEST).is_file() else DOSAModel.from_pretrained(folder)
     if model is None or set(model.labels) != set(exam.labels):
         raise InputError(f"{folder} has no DOSA model with the two levels of these docs; give a language model's name")
     return model

@@ -15,6 +15,7 @@ from sobert.dosa.methods import DEFAULT_METHOD, ENCODER_PARTS, PARTS, name_metho
 from sobert.dosa.places import Ranking
 from sobert.dosa.question import Question
 from sobert.dosa.ranker import Ranker
+from sobert.dosa.subject import subject_of
 from sobert.dosa.windows import split_sentences
 from sobert.errors import InputError
 from sobert.hub import Pushable
@@ -99,6 +100,12 @@ class Aligner(Pushable):
         with atomic_directory(folder, marker=MANIFEST) as partial:
             self.docs.save_pretrained(partial)
             fields = {"task": "alignment", "method": self.method, **self.manifest, "ranker": self.ranker.save(partial)}
+            site = {
+                "docs": subject_of(self.docs),
+                "sections": len(self.docs.sections),
+                "entries": len(self.docs.entries),
+            }
+            fields["training_data"] = {**{k: v for k, v in site.items() if v}, **self.manifest.get("training_data", {})}
             write_manifest(partial / MANIFEST, kind="aligner", version=FORMAT_VERSION, **fields)
 
     @overload

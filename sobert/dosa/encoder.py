@@ -2,7 +2,6 @@
 
 import copy
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,22 +11,17 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
 from transformers import AutoModel
 
-from sobert.dosa.docs import Docs
 from sobert.dosa.places import Scores
 from sobert.dosa.question import Question
 from sobert.hardware import has_native_bf16
 from sobert.model.loading import load_for_inference, save_model
 from sobert.pretraining.packing import like_length_rows
 from sobert.storage import digest, file_identity
-from sobert.text import CODE_START
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ENCODER_FOLDER = "encoder"
 QUESTION_TOKENS, QUESTION_CHARACTERS = 128, 1500
 BATCH_TOKENS = 2048
-MIN_PAGES_WITH_NAME = 5
-
-_PROPER_NOUN = re.compile(r"(?<=[a-z] )[A-Z]\w+")
 
 
 class Encoder:
@@ -66,13 +60,3 @@ class Encoder:
                 vectors[batch] = torch.nn.functional.normalize((hidden * mask[..., None]).sum(1)).cpu().numpy()
                 progress.update(int(lengths[batch].sum()))
         return vectors
-
-
-def subject_of(docs: Docs) -> str:
-    """The name of what the site documents: the proper noun on most pages, if it is on half of them."""
-    prose = ((node.page, block) for node in docs for block in node.blocks if not block.startswith(CODE_START))
-    pages = Counter(
-        noun for _, noun in sorted({(page, noun) for page, text in prose for noun in _PROPER_NOUN.findall(text)})
-    )
-    least = max(len({node.page for node in docs}) / 2, MIN_PAGES_WITH_NAME)
-    return next((noun for noun, count in pages.most_common(1) if count >= least), "")

@@ -16,6 +16,7 @@ from sobert.dosa.signals import Batch, Features, Signal
 
 K1, B = 1.2, 0.75
 HEADING_REPEATS = 3
+TITLE_TERMS = 8
 PROSE_WEIGHT, CODE_WEIGHT = 0.25, 0.15  # beside 1 for a word of the question's title
 
 _WORD = re.compile(r"\w+")
@@ -81,12 +82,16 @@ class BM25(Signal):
         return float(self.score(title).max(where=~self.places.is_note, initial=0))
 
     def missing_words(self, question: Question) -> Scores:
-        """For each node, how many of the title's words its page lacks. A common word counts less than 1."""
-        columns, weights, unknown = self._query(Question(question.title, "", ""))
+        """For each node, how many of the title's words its page lacks. A common word counts less than 1.
+
+        A long title counts as `TITLE_TERMS` words, and so does the code of a question that has nothing else.
+        """
+        columns, weights, unknown = self._query(Question(question.title or question.text, "", ""))
+        share = TITLE_TERMS / max(weights.sum() + unknown, TITLE_TERMS)
         weights = weights * self.rarity[columns] / self.unseen_rarity
         held = self.page_counts[:, columns]
         held.data = held.data / (held.data + 1)  # one mention is half of having it
-        return np.subtract(unknown + weights.sum(), held @ weights)[self.places.page]
+        return (share * (unknown + weights.sum() - held @ weights))[self.places.page]
 
     def features(self, batch: Batch) -> Iterator[Features]:
         for question in batch.questions:
@@ -108,7 +113,7 @@ class BM25(Signal):
 def _weigh(counts: sparse.csr_array) -> tuple[sparse.csc_array, Scores]:
     """BM25's weight for each count, and each term's rarity. Rows with no terms are no documents."""
     lengths = counts.sum(axis=1)
-    documents = max(np.count_nonzero(lengths), 1)
+    documents = max(int(np.count_nonzero(lengths)), 1)
     saturation = K1 * (1 - B + B * lengths / max(lengths.sum() / documents, 1))
     holders = np.bincount(counts.indices, minlength=counts.shape[1])
     rarity = np.log1p((documents - holders + 0.5) / (holders + 0.5))

@@ -1,11 +1,14 @@
 """Questions whose answers link into the docs, with those links found on the site as it is now."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from sobert.dosa.docs import Docs
+
+_VERSION = re.compile(r"v?\d[\w.-]*|stable|latest|dev")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class LinkResolver:
         self.docs = docs
         self.counts = dict.fromkeys(("found", "moved", "anchor_gone", "failed"), 0)
         self.pages = {node.page.lower(): node.page for node in docs}
+        self.base_folders = set(_split(docs.base_url or "")[1].lower().split("/"))
         self.folders = {folder for page in self.pages for folder in page.split("/")[:-1]}
         self.pages_with: dict[str, set[str]] = defaultdict(set)
         for node in docs:
@@ -66,6 +70,8 @@ class LinkResolver:
     def _page(self, path: str) -> str | None:
         """The page that the longest ending of the path names. What comes before it is the version or the language."""
         folders = [name for name in path.lower().split("/") if name not in ("", ".")]
+        if path and all(name in {*self.base_folders, "index.html"} or _VERSION.fullmatch(name) for name in folders):
+            return self.pages.get("index.html")
         for start in range(len(folders)):
             if start and folders[start - 1] in self.folders:
                 continue  # a `tutorial/testing` that is gone is not `testing`

@@ -17,6 +17,7 @@ from sobert.dosa.places import Places, Ranking, Scores
 from sobert.dosa.prior import Prior
 from sobert.dosa.question import Question
 from sobert.dosa.signals import Batch, Features, Signal
+from sobert.dosa.subject import subject_of
 from sobert.dosa.weights import weights_of
 
 if TYPE_CHECKING:  # these import torch, which BM25 does without
@@ -49,7 +50,7 @@ class Ranker:
         ranker._add_unstored(parts)
         if set(parts) & set(ENCODER_PARTS):
             from sobert.dosa.dense import DenseIndex
-            from sobert.dosa.encoder import DEFAULT_ENCODER, Encoder, subject_of
+            from sobert.dosa.encoder import DEFAULT_ENCODER, Encoder
 
             ranker.encoder = Encoder(encoder or DEFAULT_ENCODER, subject_of(docs))
             if "dense" in parts:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -21,7 +22,7 @@ from sobert.dosa.windows import Label, balance, cut_windows, label_nodes, split_
 from sobert.errors import InputError
 
 SUPERVISIONS = ("questions", "windows")
-#: The default run's size does not grow with the site's.
+#: Beyond these, a run grows only by one window a label.
 WINDOWS, LOOKALIKES, LOOKALIKES_A_NODE = 1_600, 34_000, 40
 LABELS_A_TEXT = 6
 #: The retriever's chances are raised to this power. A student learns faster from a decided teacher.
@@ -51,7 +52,9 @@ def check_supervision(supervision: str) -> str:
     return name
 
 
-def weak_examples(docs: Docs, depth: int = 2, supervision: str = "questions", seed: int = 0) -> list[Example]:
+def weak_examples(
+    docs: Docs, depth: int = 2, supervision: str = "questions", seed: int = 0, encoder: str | Path | None = None
+) -> list[Example]:
     """`windows` is the paper's: every window. `questions` has a few windows a label, and many lookalikes."""
     windows = cut_windows(docs, depth=depth)
     if check_supervision(supervision) == "windows":
@@ -59,7 +62,7 @@ def weak_examples(docs: Docs, depth: int = 2, supervision: str = "questions", se
     labels = label_nodes(docs, depth)
     notes = {label for label, is_note in zip(labels, docs.release_notes, strict=True) if is_note}
     kept = balance([window for window in windows if window.label not in notes], max(WINDOWS // len(set(labels)), 1))
-    return [*(Example(window.text, {window.label: 1}) for window in kept), *_lookalikes(docs, labels, seed)]
+    return [*(Example(window.text, {window.label: 1}) for window in kept), *_lookalikes(docs, labels, seed, encoder)]
 
 
 def linked_examples(texts: Sequence[str], targets: Sequence[list[Target]], labels: list[Label]) -> list[Example]:
@@ -71,9 +74,9 @@ def linked_examples(texts: Sequence[str], targets: Sequence[list[Target]], label
     ]
 
 
-def _lookalikes(docs: Docs, labels: list[Label], seed: int) -> Iterator[Example]:
+def _lookalikes(docs: Docs, labels: list[Label], seed: int, encoder: str | Path | None) -> Iterator[Example]:
     """A few words say little about where they were taken from, so the hybrid retriever labels them."""
-    teacher = Ranker.from_docs(docs, DOCS_PARTS)
+    teacher = Ranker.from_docs(docs, DOCS_PARTS, encoder)
     prior = next(teacher.signals["prior"].features(teacher.batch([Question("any", "", "")])))
     # A long text also has more to be asked about.
     popularity = np.exp(

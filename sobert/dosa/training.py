@@ -72,6 +72,12 @@ class Recipe:
             del defaults["output_dir"]
         self.arguments = training_arguments(TrainingArguments, defaults, training_fields)
 
+    def summary(self) -> dict[str, Any]:
+        """For the manifest and the card."""
+        steps = self.arguments.max_steps
+        length = {"steps": steps} if steps > 0 else {"epochs": self.arguments.num_train_epochs}
+        return {"depth": self.depth, "supervision": self.supervision, "lora": self.lora, **length}
+
     def untuned(self, docs: Docs, name: str | Path | None = None) -> DOSAModel:
         model = DOSAModel.from_docs(docs, name or DEFAULT_MODEL, depth=self.depth)
         _upper_layers(model.language_model, self.frozen_layers)  # refuses a wrong number
@@ -79,10 +85,15 @@ class Recipe:
         return model
 
     def tune(
-        self, model: DOSAModel, docs: Docs, questions: Sequence[Question] = (), targets: Sequence[list[Target]] = ()
+        self,
+        model: DOSAModel,
+        docs: Docs,
+        questions: Sequence[Question] = (),
+        targets: Sequence[list[Target]] = (),
+        encoder: str | Path | None = None,
     ) -> None:
-        """Train on the docs' own text, and on linked questions if there are any."""
-        examples = weak_examples(docs, self.depth, self.supervision, self.arguments.seed)
+        """Train on the docs' own text, and on linked questions if there are any. `encoder` is the teacher's."""
+        examples = weak_examples(docs, self.depth, self.supervision, self.arguments.seed, encoder)
         texts = [model.text_of(question) for question in questions]
         self.train(model, examples + linked_examples(texts, targets, label_nodes(docs, self.depth)))
 

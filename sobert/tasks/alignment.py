@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sobert.errors import InputError
-from sobert.saved import MANIFEST
+from sobert.records import SUFFIXES, as_rows, read_records
+from sobert.saved import MANIFEST, saved_data
 from sobert.storage import check_output_directory, is_first_process, public_name
+from sobert.tasks.splits import UNSPLIT, read_splits
 from sobert.text import Post, check_format
 
 if TYPE_CHECKING:
-    from datasets import Dataset
+    from datasets import Dataset, DatasetDict
 
     from sobert.dosa import Aligner, Docs
     from sobert.dosa.ablation import Ablation
@@ -25,15 +27,18 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def load(data: Data) -> Dataset:
+def load(data: Data) -> Dataset | DatasetDict:
     """Questions as `id`, `title`, `body`, `format` and their gold `links`, where no links means no answer.
 
-    Data in the paper's form has `category` and `subcategory` in place of `links`.
+    Data in the paper's form has `category` and `subcategory` in place of `links`. Splits are kept apart.
     """
-    from datasets import Dataset
+    from datasets import Dataset, DatasetDict
 
     from sobert.dosa.labelled import read_labelled
 
+    if splits := _splits(data):
+        loaded = DatasetDict({name: load(rows) for name, rows in splits.items()})
+        return loaded.get(UNSPLIT, loaded)
     rows = read_labelled(data)
     if len({type(row["id"]) for row in rows}) > 1:
         rows = [{**row, "id": str(row["id"])} for row in rows]
@@ -85,6 +90,8 @@ def finetune(
 
         recipe = Recipe(**dosa_options)
         dosa = recipe.untuned(docs, model)
+    elif model:
+        _refuse_language_model(model)
     aligner = Aligner.untrained(docs, parts, encoder if "dosa" in parts else encoder or model)
     if summary:
         aligner.manifest["training_data"] = summary
@@ -97,9 +104,9 @@ def finetune(
     if "dosa" in parts:
         from sobert.dosa.labels import LabelSignal
 
-        recipe.tune(dosa, docs, questions, targets)
+        recipe.tune(dosa, docs, questions, targets, encoder)
         aligner.ranker.add("dosa", LabelSignal(docs, dosa))
-        aligner.manifest["base_model"] = dosa.base_model
+        aligner.manifest |= {"base_model": dosa.base_model, "training_data": summary | recipe.summary()}
     if is_first_process():
         aligner.save_pretrained(out)
     return aligner
@@ -113,7 +120,7 @@ def evaluate(model: str | Path | Aligner, data: Data, format: str | None = None)
     from sobert.dosa.labelled import data_name, is_answered, read_labelled, resolve_links
     from sobert.dosa.metrics import score_links
 
-    rows = read_labelled(data)
+    rows = read_labelled(_split(data, "test", "validation"))
     aligner = _open(model)
     gold, counts = resolve_links(aligner.docs, rows, data_name(data), pages_too=False)
     answers = aligner.align(rows, format)
@@ -153,7 +160,31 @@ def ablate(
     from sobert.dosa import Docs
     from sobert.dosa.ablation import ablate
 
+    data = _split(data, "test", "validation")
     return ablate(Docs.load(docs, root=root, base_url=base_url), data, models, out, format, dosa_options)
+
+
+def _refuse_language_model(model: str | Path) -> None:
+    from sobert.model.loading import load_config
+
+    if any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in load_config(model).architectures or ()):
+        raise InputError(f"{model} is a language model, not a sentence encoder; add --method dosa to train it")
+
+
+def _splits(data: Data) -> dict[str, Any]:
+    """Data that comes in splits: a folder, a data set on the Hub or a `DatasetDict`. Other data has none."""
+    found = saved_data(data) if isinstance(data, str) else as_rows(data)
+    if isinstance(found, Mapping) or (isinstance(found, str | os.PathLike) and Path(found).is_dir()):
+        return read_splits(found, read_records, SUFFIXES)
+    return {}
+
+
+def _split(data: Data, *wanted: str) -> Data:
+    if not (splits := _splits(data)):
+        return data
+    if (name := next((name for name in (*wanted, UNSPLIT) if name in splits), None)) is None:
+        raise InputError(f"the data has no {' or '.join(wanted)} split, only {', '.join(splits)}; give one file")
+    return splits[name]
 
 
 def _open(model: str | Path | Aligner) -> Aligner:
@@ -171,7 +202,7 @@ def _read_linked(
     from sobert.dosa.question import Question
 
     format = format and check_format(format)
-    rows = read_labelled(data)
+    rows = read_labelled(_split(data, "train"))
     links, counts = resolve_links(docs, rows, data_name(data), pages_too=True)
     read = ((Question.read(row, format), found) for row, found in zip(rows, links, strict=True) if found)
     usable = [(question, targets_of(docs, found)) for question, found in read if question]

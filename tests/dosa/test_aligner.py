@@ -150,3 +150,26 @@ def test_an_answer_shows_itself_with_the_sites_text_escaped(aligner):
     assert not [raw for raw in ("<script>", "<img", '"onclick', "javascript:") if raw in shown]
     assert "&lt;script&gt;" in shown
     assert "may not answer" in shown
+
+
+def test_a_greeting_is_no_title():
+    assert (
+        Question.read("Hi everyone, thanks in advance!\nWhy is tea bitter?\n\nI use sencha.").title
+        == "Why is tea bitter?"
+    )
+    assert Question.read("Hello guys. I'm new here: tea is bitter").title == "tea is bitter"
+    assert [Question.read(text).title for text in ("Hi!", "help.search fails", "matcha\n\nHi")] == [
+        "Hi!",
+        "help.search fails",
+        "matcha",
+    ]
+
+
+def test_confidence_reads_bare_code_and_forgives_a_long_first_line(docs):
+    aligner = Aligner.from_docs(docs)
+    assert not aligner.align("```\nSELECT name FROM users JOIN orders USING (id) ORDER BY total;\n```")["answerable"]
+    lacking = aligner.ranker.lexical.missing_words
+    assert lacking(Question("", "", "SELECT name FROM users")).min() > 2
+    assert lacking(Question(" ".join(f"zz{letter}q" for letter in "abcdefghijklmnop"), "", "")).max() == pytest.approx(
+        8
+    )

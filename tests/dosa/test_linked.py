@@ -40,6 +40,7 @@ def linked_questions(count):
         ("https://k.example/1.0/reference.html#kettle.Kettle.boil", "moved", "api.html#kettle.Kettle.boil"),
         ("guide/tea.html#oolong", "anchor_gone", "guide/tea.html"),
         ("https://k.example/1.0/guide/api/", "failed", None),
+        ("https://k.example/en/2.x/", "found", "index.html"),
         ("gone.html#matcha", "failed", None),
         ("https://k.example/3/gone/index.html", "failed", None),
         ("https://other.example/api.html#other.Thing", "failed", None),

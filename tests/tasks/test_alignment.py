@@ -91,6 +91,7 @@ def test_dosa_learns_the_site_and_linked_questions(method, epochs, base, tmp_pat
         (Path(__file__).parent, {"method": "dosa"}, "holds no documentation"),
         (SITE, {"method": "bm25", "learning_rate": 1}, "is for training DOSA"),
         (SITE, {"method": "dense", "data": ROWS}, "needs 200 linked questions"),
+        (SITE, {"model": "distilbert/distilgpt2"}, "add --method dosa"),
         (SITE, {"method": "bm25", "data": ROWS}, "learns nothing"),
         (SITE, {"data": [{"title": "a", "links": ["other.html"]}]}, "no link into"),
         (SITE, {"data": [{"title": "?", "links": ["api.html"]}]}, "any words"),
@@ -189,6 +190,14 @@ def test_the_papers_tables(base, tmp_path):
     assert "| base + WK | 0.000 | 0.000 |" in str(tables).partition("Table II")[2]
     assert Aligner.from_pretrained(tmp_path / "base").dosa.base_model == "base"
 
+    again = alignment.ablate(SITE, rows, [tmp_path / "base", tmp_path / "base" / "model"])
+    assert again.rows["DOSA(base)"] == again.rows["DOSA(model)"] == tables.rows["DOSA(base)"]
+    assert not [name for name in again.rows if name.endswith("CD")]  # the local model's path was not kept
+    recorded = json.loads((tmp_path / "base" / "sobert.json").read_text())["training_data"]
+    assert (
+        recorded.items() >= {"sections": len(Docs.load(SITE).sections), "supervision": "windows", "epochs": 120}.items()
+    )
+
     untrained = alignment.ablate(SITE, rows, [base], **options | {"learning_rate": 0, "num_train_epochs": 1})
     assert untrained.rows["base + WK"]["category"] == {"precision": 0, "recall": 0, "accuracy": 0, "hallucination": 1}
 
@@ -220,3 +229,21 @@ def test_the_papers_gpt2_medium_trains_and_decodes():
     Recipe(**options).tune(model, docs)
     assert mean_log_chance() > before
     assert model.generate("bitter tea") in {label.text for label in model.labels}
+
+
+def test_a_folder_of_splits(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for name, row in {"train-0": ROWS[1], "train-1": ROWS[1], "dev": ROWS[0]}.items():
+        (data / f"{name}.jsonl").write_text(json.dumps(row))
+    aligner = alignment.finetune(SITE, out=tmp_path / "out", data=data)
+    assert aligner.manifest["training_data"]["questions"] == 2
+    for form in (data, alignment.load(data)):
+        assert alignment.evaluate(aligner, form)["questions"] == {"chapter": 1, "page": 1, "section": 1, "entry": 0}
+    (data / "dev.jsonl").unlink()
+    with pytest.raises(InputError, match="no test or validation split, only train"):
+        alignment.evaluate(aligner, data)
+
+
+def test_the_teacher_uses_the_given_encoder(tmp_path):
+    with pytest.raises(InputError, match="no-encoder"):
+        Recipe().tune(None, Docs.load(SITE), encoder=tmp_path / "no-encoder")
