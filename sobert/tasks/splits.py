@@ -70,7 +70,8 @@ def threads_of(examples: list[Record]) -> list[list[Record]]:
     """The examples that must stay on one side of a split: those of a thread, and any that repeat its texts."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    groups, first_with = DisjointSet(range(len(examples))), {}
+    groups = DisjointSet(range(len(examples)))
+    first_with: dict[Any, int] = {}
     for number, example in enumerate(examples):
         # A corpus of sentences repeats "Thanks" in many threads, which is no leak and must not join them all.
         is_sentence = example.get("post") is not None
