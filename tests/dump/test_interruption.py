@@ -1,8 +1,10 @@
 import _thread
 import json
+import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import pytest
 
@@ -13,7 +15,11 @@ from sobert.dump.tables import cached_tables
 from sobert.errors import InputError
 
 
-def test_ctrl_c_in_a_query_is_an_interrupt(sample_dump):
+def test_ctrl_c_in_a_query_is_an_interrupt(sample_dump, request):
+    # A job that a shell put in the background starts with Ctrl-C ignored.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     with pytest.raises(KeyboardInterrupt), open_database(cached_tables(Source(sample_dump), ["posts"])) as database:
         threading.Timer(0.2, _thread.interrupt_main).start()
         database.number("SELECT sum(hash(range)) FROM range(10_000_000_000)")
