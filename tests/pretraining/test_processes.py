@@ -72,7 +72,7 @@ def test_two_ranks_equal_one_process_and_resume(way, repository, sample_dump, sh
         assert_close(outcome(out), outcome(tmp_path / "one"), atol=1e-5, rtol=1e-5)
         return done.stderr
 
-    assert run().count("Training a tokenizer") == 1
+    assert run().count("Pretraining ") == 1  # only the first rank reports
     shutil.rmtree(out / "checkpoint-4")
     (out / "model.safetensors").unlink()
     manifest = out / "pretraining.json"
