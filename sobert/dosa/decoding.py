@@ -5,7 +5,6 @@ needed only at forks, where there is a choice, and only for the tokens on offer 
 """
 
 import heapq
-import inspect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from sobert.dosa.trie import LabelTrie
+from sobert.model.loading import cache_argument
 
 MIN_FORKS_A_PASS = 4
 
@@ -54,9 +54,7 @@ class TreeReader(PlainReader):
 
     def __init__(self, model: PreTrainedModel, prompt: list[int]) -> None:
         super().__init__(model, prompt)
-        # transformers renamed this argument within the versions that we support.
-        renamed = "cache" in inspect.signature(model.base_model.forward).parameters
-        self.cache_name = "cache" if renamed else "past_key_values"
+        self.cache_name = cache_argument(model)
         self.cache: Any = None
         self.length = 0
         self.places: dict[Fork | None, list[int]] = {None: []}

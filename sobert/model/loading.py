@@ -1,5 +1,6 @@
 """Open a user's model, from a folder or the Hub, running none of its code and failing with one clear line."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -111,3 +112,8 @@ def readable_length(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase
     if positions % 64 == _POSITION_OFFSET:
         positions -= _POSITION_OFFSET
     return min(positions, tokenizer.model_max_length)
+
+
+def cache_argument(model: PreTrainedModel) -> str:
+    """The name of a causal model's cache, which transformers changed within the versions that we support."""
+    return "cache" if "cache" in inspect.signature(model.base_model.forward).parameters else "past_key_values"

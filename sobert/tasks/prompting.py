@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from sobert.errors import InputError, first_line
-from sobert.model.loading import load_config, load_for_inference
+from sobert.model.loading import cache_argument, load_config, load_for_inference
 from sobert.records import Record
 from sobert.tasks.classification import Classification, spelt_as
 from sobert.tasks.metrics import class_scores
@@ -119,13 +119,15 @@ class LocalAnswerer:
         if self.is_seq2seq:
             state = self.model.get_encoder()(inputs)
         else:
-            state = self.model(inputs[:, :-1], use_cache=True, logits_to_keep=1).past_key_values
+            state = self.model(inputs[:, :-1], use_cache=True, logits_to_keep=1)[cache_argument(self.model)]
 
         def loss(ending: list[int]) -> float:
             targets = inputs.new_tensor([ending])
             if self.is_seq2seq:
                 return float(self.model(encoder_outputs=state, labels=targets).loss)
-            logits = self.model(inputs.new_tensor([[prompt[-1], *ending[:-1]]]), past_key_values=state).logits
+            logits = self.model(
+                inputs.new_tensor([[prompt[-1], *ending[:-1]]]), **{cache_argument(self.model): state}
+            ).logits
             state.crop(-len(ending))
             return float(torch.nn.functional.cross_entropy(logits[0].float(), targets[0]))
 
