@@ -28,7 +28,7 @@ def read_conll(path: Path) -> Iterator[Record]:
     content = read_text(path)
     # One such line only opens the file, whose sentences must not all count as one post.
     has_posts = content.count("-DOCSTART-") != 1
-    lines = enumerate(content.split("\n"), 1)
+    lines = enumerate(re.split(r"\r\n?|\n", content), 1)
     for is_sentence, group in groupby(lines, key=lambda line: bool(line[1].strip())):
         if not is_sentence:
             continue
