@@ -27,7 +27,7 @@ from sobert.text import Post, check_format
 if TYPE_CHECKING:  # it imports torch
     from sobert.dosa.model import DOSAModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ANSWERABLE_FROM = 0.5
 QUESTIONS_AT_ONCE = 256
 EXCERPT_SENTENCES, EXCERPT_CHARACTERS = 3, 400
@@ -88,6 +88,9 @@ class Aligner(Pushable):
         """Open a folder from `save_pretrained`, or the same on the Hub."""
         folder = saved_folder(name, **hub_options)
         manifest = read_manifest(folder / MANIFEST, kind="aligner", version=FORMAT_VERSION)
+        if manifest["version"] == 1 and "ranker" not in manifest:
+            docs = Docs.from_pretrained(folder).published_at(base_url)
+            return cls(Ranker.load_format_1(folder, docs, read_method(manifest.get("method", ""))))
         if not isinstance(settings := manifest.get("ranker"), dict):
             raise InputError(f"{folder / MANIFEST} is damaged: it has no ranker; restore it, or fine-tune again")
         if not set(settings["parts"]) <= set(PARTS):

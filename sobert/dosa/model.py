@@ -21,7 +21,7 @@ from sobert.storage import atomic_directory, public_name, read_manifest, write_m
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
 LABELS_FILE = "labels.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PROMPT = "\nSection:"
 MAX_LENGTH = 48
 TOKEN_CHARACTERS = 50  # no token is longer, so the rest of a huge text need not be tokenized
@@ -69,7 +69,8 @@ class DOSAModel(Pushable):
         stored = read_manifest(folder / LABELS_FILE, kind="dosa-model", version=FORMAT_VERSION)
         labels = [Label(**label) for label in stored["labels"]]
         language_model, tokenizer = load_for_inference(AutoModelForCausalLM, folder)
-        return cls(language_model, tokenizer, labels, **{key: stored[key] for key in _SETTINGS})
+        settings = {key: stored[key] for key in _SETTINGS if key in stored}  # format 1 has only the first two
+        return cls(language_model, tokenizer, labels, **settings)
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Write an ordinary causal LM folder, with the labels beside the weights."""

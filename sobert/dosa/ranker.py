@@ -80,6 +80,14 @@ class Ranker:
         ranker.weights = settings["weights"]
         return ranker
 
+    @classmethod
+    def load_format_1(cls, folder: Path, docs: Docs, parts: Sequence[str]) -> Self:
+        """It stored no weights, and other passages' vectors, so its own encoder indexes the docs again."""
+        ranker = cls.from_docs(docs, parts, folder / "encoder")
+        if "dosa" in parts:
+            ranker.add("dosa", LabelSignal.load(folder, docs))
+        return ranker
+
     def save(self, folder: Path) -> dict[str, Any]:
         """Write the arrays and models, and return the settings for `load`."""
         for piece in (*self.signals.values(), self.encoder, self.combiner):

@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -27,6 +28,15 @@ def exhaustive(dosa, text):
             allowed = sorted({other[place] for other in sequences if other[:place] == sequence[:place]})
             chances[label] *= logits[place, allowed].softmax(0)[allowed.index(token)].item()
     return chances
+
+
+def test_a_model_of_format_1_opens(new_dosa, tmp_path):
+    dosa = new_dosa()
+    dosa.save_pretrained(tmp_path / "old")
+    stored = json.loads((tmp_path / "old" / "labels.json").read_bytes())
+    kept = {key: stored[key] for key in ("format", "prompt", "max_length", "labels")}
+    (tmp_path / "old" / "labels.json").write_text(json.dumps(kept | {"version": 1}))
+    assert dict(DOSAModel.from_pretrained(tmp_path / "old").rank("tea")) == pytest.approx(dict(dosa.rank("tea")))
 
 
 def test_ranking_equals_exhaustive_scoring_with_no_duplicates(new_dosa):

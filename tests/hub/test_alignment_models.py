@@ -43,6 +43,14 @@ def test_a_login_or_a_path_in_the_base_url_is_not_saved(site, tmp_path):
         Docs.load(site, base_url="http://[x")
 
 
+def test_an_aligner_of_format_1_opens(site, pretrained, tmp_path):
+    aligner = Aligner.from_docs(site, encoder=pretrained.path)
+    aligner.save_pretrained(tmp_path / "old")
+    manifest = '{"format": "sobert-aligner", "version": 1, "task": "alignment", "method": "hybrid"}'
+    (tmp_path / "old" / "sobert.json").write_text(manifest)
+    assert Aligner.from_pretrained(tmp_path / "old").align(QUESTION)["links"] == aligner.align(QUESTION)["links"]
+
+
 def test_a_dosa_model(site, pretrained, uploaded, tmp_path):
     tokenizer = load_tokenizer(pretrained.path)
     tokenizer.eos_token = tokenizer.sep_token

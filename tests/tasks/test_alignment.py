@@ -40,7 +40,7 @@ def scorer(shared_data):
 def test_finetune_evaluate_and_predict(tmp_path):
     alignment.finetune(SITE, out=tmp_path / "out", method="bm25")
     manifest = json.loads((tmp_path / "out" / "sobert.json").read_text())
-    assert manifest.items() >= {"format": "sobert-aligner", "version": 1, "task": "alignment", "method": "bm25"}.items()
+    assert manifest.items() >= {"format": "sobert-aligner", "version": 2, "task": "alignment", "method": "bm25"}.items()
     scores = alignment.evaluate(tmp_path / "out", alignment.load(ROWS))
     assert (scores["section@1"], scores["entry@1"], scores["answerable_auc"]) == (0.5, 0, 1)
     assert scores["questions"] == {"chapter": 2, "page": 2, "section": 2, "entry": 1}
