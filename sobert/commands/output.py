@@ -5,9 +5,10 @@ import sys
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sobert.dosa.answer import Answer
+if TYPE_CHECKING:
+    from sobert.dosa.answer import Answer
 
 _LINKS_ON_A_TERMINAL = 5
 
@@ -49,7 +50,7 @@ def _cell(value: Any) -> str:
     return f"{value:,}" if type(value) is int else "-" if value is None else str(value)
 
 
-def print_answer(answer: Answer, top_k: int | None = None) -> None:
+def print_answer(answer: "Answer", top_k: int | None = None) -> None:
     """The best links for one question: heading path, full URL, and an excerpt of the first."""
     lines = []
     for rank, (headings, url) in enumerate(zip(answer["headings"], answer["urls"], strict=True), 1):

@@ -43,7 +43,6 @@ class Classification(Task):
     reading: Mapping[str, Any] = field(default_factory=dict)
     """`classifier_text`'s options."""
     auto_class = AutoModelForSequenceClassification
-    headline = "macro_f1"
     predict_options = evaluate_options = ("class_rates",)
 
     def target(self, row: Record) -> dict[str, Any]:

@@ -6,7 +6,6 @@ Any other model gets the stock pipeline, untouched.
 import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 from transformers.pipelines import SUPPORTED_TASKS
@@ -68,8 +67,10 @@ def _opening_adapters(auto_class: Any) -> type:
 
     def from_pretrained(name: str, **options: Any) -> Any:
         hub_options = {key: options[key] for key in HUB_OPTIONS if options.get(key)}
-        has = partial(cached_file, name, _raise_exceptions_for_missing_entries=False, **hub_options)
-        if not (find_adapter_config_file(name, **hub_options) and has(MANIFEST)):
+        is_ours = find_adapter_config_file(name, **hub_options) and cached_file(
+            name, MANIFEST, _raise_exceptions_for_missing_entries=False, **hub_options
+        )
+        if not is_ours:
             return auto_class.from_pretrained(name, **options)
         tuned = tasks.module_of(saved_task(name, **hub_options)).load_model(name, **hub_options).merge()
         tuned.model.sobert_tokenizer = tuned.tokenizer

@@ -41,7 +41,6 @@ class _Reading:
 @dataclass(frozen=True, kw_only=True)
 class Tagging(Task):
     auto_class = AutoModelForTokenClassification
-    headline = "span_f1"
     suffixes = SUFFIXES + _CONLL_SUFFIXES
     evaluate_options = ("code_marks", "context")
 

@@ -42,8 +42,6 @@ class Task(ABC):
     name: str
     recipes: Mapping[str, Recipe]
     auto_class: ClassVar[Any]
-    headline: ClassVar[str]
-    """The score by which models are compared."""
     suffixes: ClassVar[tuple[str, ...]] = SUFFIXES
     predict_options: ClassVar[tuple[str, ...]] = ()
     evaluate_options: ClassVar[tuple[str, ...]] = ()
@@ -273,8 +271,7 @@ class Task(ABC):
             raise InputError(f"{name_of(data)} has no {split} split; use one of {', '.join(splits)}.")
         self.check_labels(tuned.labels, splits[split])
         examples = self.as_evaluated(splits[split], **options)
-        for_scores = {name: value for name, value in options.items() if name in self.predict_options}
-        scores = self.scores(tuned, examples, self.outputs(tuned, examples), **for_scores)
+        scores = self.scores(tuned, examples, self.outputs(tuned, examples), **options)
         return Scores({"task": self.name, "split": split, **scores, **_overlap(tuned, splits[split])})
 
     def predict(

@@ -16,7 +16,8 @@ def test_a_task_model(task, data, pretrained, repository, uploaded):
     tuned.push_to_hub("me/task")
     _, card = uploaded("me/task")
     assert data in card
-    assert f"| {task.task.headline} | {tuned.manifest['validation'][task.task.headline]:.4g} |" in card
+    score = "span_f1" if task.task.name == "ner" else "macro_f1"
+    assert f"| {score} | {tuned.manifest['validation'][score]:.4g} |" in card
     assert task.predict("me/task", POST) == task.predict(tuned, POST)
 
 
